@@ -1,0 +1,1 @@
+"""The processes of a station and what joins them."""

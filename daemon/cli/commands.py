@@ -1,0 +1,27 @@
+"""Each subcommand: the module of this package that defines a function of its name, and its line in `--help`."""
+
+COMMANDS = {
+    "demo": ("demo", "Run a simulated station with enrolled people and strangers."),
+    "run": ("station", "Run a whole station."),
+    "tail": ("tail", "Print a station's results as they come."),
+    "status": ("status", "Show each part of a station, with rates, lag and drops."),
+    "inspect": ("inspect", "Say what scan files hold, and how they are read."),
+    "detect": ("detect", "Find the faces in scan files."),
+    "enroll": ("enroll", "Add people to the gallery."),
+    "verify": ("identify", "Check that scan files show a named person."),
+    "identify": ("identify", "Name the faces in scan files."),
+    "people": ("people", "List, rename and forget enrolled people."),
+    "evaluate": ("evaluate", "Measure error rates on your own scans."),
+    "calibrate": ("calibrate", "Fit thresholds and models to your own scans."),
+    "simulate": ("simulate", "Write simulated scans as files."),
+    "view": ("view", "Show a scan with its faces."),
+    "record": ("record", "Record a station's frames and results."),
+    "replay": ("replay", "Run recordings or folders of scans again."),
+    "retry": ("retry", "Run rejected scans again."),
+    "backup": ("backup", "Copy a station's journal and gallery, also while it runs."),
+    "restore": ("backup", "Bring a backup back."),
+    "bus": ("station", "Run the bus alone."),
+    "acquire": ("station", "Run sources alone."),
+    "worker": ("station", "Run a worker alone."),
+    "dashboard": ("dashboard", "Run the dashboard alone, or manage its tokens."),
+}

@@ -1,0 +1,66 @@
+"""A depth for each pixel of a pinhole camera: the form in which faces are searched for."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nasion.pipeline.arrays import Floats, Ints, transformed
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Pinhole intrinsics in pixels. Camera axes are x right, y down, z forward."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+    def project(self, points: Floats) -> Floats:
+        """Points (..., 3) in camera axes to (..., 2) column and row."""
+        return points[..., :2] / points[..., 2:] * (self.fx, self.fy) + (self.cx, self.cy)
+
+
+@dataclass(frozen=True)
+class RangeImage:
+    """`depth_mm` is (rows, columns) float32, C-ordered, 0 where nothing was measured.
+
+    `transform` is the rigid 4 × 4 from camera axes to the axes of whatever holds the image: a scan's or a face's.
+    """
+
+    depth_mm: Floats
+    camera: Camera
+    transform: Floats = field(default_factory=lambda: np.eye(4))
+
+    def camera_grid(self) -> Floats:
+        """Every pixel as a point in camera axes, (rows, columns, 3); the origin where nothing was measured."""
+        rows, columns = self.depth_mm.shape
+        across = (np.arange(columns, dtype=np.float32) - np.float32(self.camera.cx)) / np.float32(self.camera.fx)
+        down = (np.arange(rows, dtype=np.float32) - np.float32(self.camera.cy)) / np.float32(self.camera.fy)
+        return np.stack([across * self.depth_mm, down[:, None] * self.depth_mm, self.depth_mm], axis=-1)
+
+    def points(self) -> Floats:
+        """The measured points (n, 3) in the holder's axes, row by row."""
+        return transformed(self.camera_grid()[self.depth_mm > 0], self.transform)
+
+    def quads(self, longest_step_mm: float = 15.0) -> Ints:
+        """Neighbouring pixels (m, 4) as rows of `points()`, counter-clockwise from the camera, never across a jump."""
+        depth = self.depth_mm
+        number = np.cumsum(depth > 0, dtype=np.int32).reshape(depth.shape) - 1
+        corners = [np.s_[:-1, :-1], np.s_[1:, :-1], np.s_[1:, 1:], np.s_[:-1, 1:]]
+        depths = np.stack([depth[corner] for corner in corners])
+        joined = (depths.min(axis=0) > 0) & (np.ptp(depths, axis=0) <= longest_step_mm)
+        return np.stack([number[corner][joined] for corner in corners], axis=1)
+
+    def triangles(self, longest_step_mm: float = 15.0) -> Ints:
+        """`quads()` cut in two, (2m, 3)."""
+        return self.quads(longest_step_mm)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+
+    def window(self, centre: Floats, radius_mm: float) -> "RangeImage":
+        """A copy of the pixels around a point given in camera axes."""
+        column, row = self.camera.project(centre)
+        across, down = radius_mm * self.camera.fx / centre[2], radius_mm * self.camera.fy / centre[2]
+        left, top = max(int(column - across), 0), max(int(row - down), 0)
+        depth = self.depth_mm[top : max(int(row + down) + 1, 0), left : max(int(column + across) + 1, 0)].copy()
+        camera = replace(self.camera, cx=self.camera.cx - left, cy=self.camera.cy - top)
+        return RangeImage(depth, camera, self.transform)

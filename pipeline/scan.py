@@ -1,0 +1,21 @@
+"""What a scanner delivers: a depth image, or points with or without triangles."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nasion.pipeline.arrays import Floats, Ints
+from nasion.pipeline.range_image import RangeImage
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """`points` (n, 3) in millimetres, all finite, in the file's own axes. A cloud has no `triangles` (m, 3)."""
+
+    points: Floats
+    triangles: Ints = field(default_factory=lambda: np.empty((0, 3), np.int32))
+    units: str = "mm"
+    view: str = "auto"
+
+
+Scan = Mesh | RangeImage

@@ -1,0 +1,1 @@
+"""Telling who a face is."""

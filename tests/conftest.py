@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_scans():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real scans in ../shared/data are absent")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_users_station(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("xdg")
+    for name in "STATE", "DATA", "CONFIG":
+        monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
