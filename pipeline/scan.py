@@ -10,7 +10,10 @@ from nasion.pipeline.range_image import RangeImage
 
 @dataclass(frozen=True)
 class Mesh:
-    """`points` (n, 3) in millimetres, all finite, in the file's own axes. A cloud has no `triangles` (m, 3)."""
+    """`points` (n, 3) in millimetres, all finite, in the file's own axes. A cloud has no `triangles` (m, 3).
+
+    `units` is what the file was written in, and `view` the way its scanner looked: see `conventions`.
+    """
 
     points: Floats
     triangles: Ints = field(default_factory=lambda: np.empty((0, 3), np.int32))
