@@ -1,0 +1,78 @@
+"""What a site has fitted to its own scans, and a verifier that uses it."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec import Struct
+
+from nasion.pipeline.arrays import Floats, Ints
+from nasion.pipeline.packing import pack
+from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.verification.method import Verifier
+
+if TYPE_CHECKING:
+    from nasion.pipeline.detection.detector import Detector
+
+DETECTORS = ("default", "colombo")
+VERIFIERS = ("default", "conde")
+
+
+class Calibration(Struct, frozen=True):
+    """`arrays` replace shipped ones of the model `fitted_to`. At each of `rates`, the threshold moves by a shift."""
+
+    fitted_to: str
+    arrays: dict[str, Any] = {}
+    rates: list[float] = []
+    shifts: list[float] = []
+
+    def shift(self, false_accept_rate: float) -> float:
+        """`rates` rise. Beyond either end, the shift at that end holds."""
+        return float(np.interp(math.log(false_accept_rate), np.log(self.rates), self.shifts)) if self.rates else 0.0
+
+
+class CalibratedVerifier:
+    """A verifier with a site's thresholds."""
+
+    def __init__(self, verifier: Verifier, calibration: Calibration) -> None:
+        self._verifier, self._calibration = verifier, calibration
+        self.model_id = f"{calibration.fitted_to}+{hashlib.sha256(pack(calibration)).hexdigest()[:12]}"
+
+    def template(self, surface: RangeImage) -> Floats:
+        return self._verifier.template(surface)
+
+    def fuse(self, templates: Floats) -> Floats:
+        return self._verifier.fuse(templates)
+
+    def reference(self, templates: Floats) -> Floats:
+        return self._verifier.reference(templates)
+
+    def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
+        return self._verifier.search(template, references, top)
+
+    def threshold(self, template: Floats, false_accept_rate: float) -> float:
+        return self._verifier.threshold(template, false_accept_rate) + self._calibration.shift(false_accept_rate)
+
+    def is_telling(self, template: Floats, threshold: float) -> bool:
+        return self._verifier.is_telling(template, threshold)
+
+
+def site_verifier(method: str, calibrations: Mapping[str, Calibration]) -> Verifier:
+    """A method's verifier. A calibration fitted to another release's model does not fit this one, and is left out."""
+    from nasion.pipeline.verification import load_verifier
+
+    shipped, calibration = load_verifier(method), calibrations.get(method)
+    if calibration is None or calibration.fitted_to != shipped.model_id:
+        return shipped
+    return CalibratedVerifier(load_verifier(method, calibration.arrays) if calibration.arrays else shipped, calibration)
+
+
+def site_detector(method: str, calibrations: Mapping[str, Calibration]) -> "Detector":
+    """A method's detector. Only Colombo's has a model that a site can fit."""
+    from nasion.pipeline.detection.detector import Detector
+
+    if method == "colombo" and method in calibrations:
+        return Detector(method, calibrations[method].arrays)
+    return Detector(method)
