@@ -1,0 +1,76 @@
+"""Options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nasion.pipeline.conventions import UNITS, VIEWS
+
+Command = Callable[..., Any]
+FOLDER = click.Path(file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _state_or_default(_context: click.Context, _option: click.Parameter, state: Path | None) -> Path:
+    from nasion.daemon.state import default_state
+
+    return state or default_state()
+
+
+state_option = click.option(
+    "--state",
+    type=FOLDER,
+    callback=_state_or_default,
+    help="The station's folder.  [default: $XDG_STATE_HOME/nasion]",
+)
+gallery_option = click.option("--gallery", type=FOLDER, help="The gallery's folder.  [default: the station's]")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
+files_argument = click.argument("files", nargs=-1, required=True, metavar="FILE...")
+
+
+def method_option(methods: tuple[str, ...], purpose: str, name: str = "--method") -> Callable[[Command], Command]:
+    return click.option(name, type=click.Choice(methods), default=methods[0], show_default=True, help=purpose)
+
+
+def gallery_folder(state: Path, gallery: Path | None) -> Path:
+    """The folder that `--state` and `--gallery` name together."""
+    from nasion.daemon.state import StateFolder
+
+    return gallery or StateFolder(state).gallery
+
+
+def reading_options(command: Command) -> Command:
+    """Gives the command `reading`, a `Reading`."""
+
+    @click.option("--units", type=click.Choice([*UNITS]), help="The files' unit of length.  [default: worked out]")
+    @click.option("--view", type=click.Choice([*VIEWS]), help="Where the scanner looked.  [default: worked out]")
+    @click.option(
+        "--intrinsics",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="The camera of depth images.  [default: <stem>.json or intrinsics.json beside each]",
+    )
+    @functools.wraps(command)
+    def gathered(units: str | None, view: str | None, intrinsics: Path | None, **others: Any) -> Any:
+        from nasion.daemon.reading import Reading
+
+        return command(reading=Reading.of(units, view, intrinsics), **others)
+
+    return gathered
+
+
+def many_file_options(command: Command) -> Command:
+    """Gives the command `spread`, a `Spread`."""
+
+    @click.option("--jobs", "-j", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: all]")
+    @click.option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster with this scheduler.")
+    @click.option("--resume", type=FILE, help="Keep finished work in this file, and skip what it already holds.")
+    @functools.wraps(command)
+    def gathered(jobs: int | None, scheduler: str | None, resume: Path | None, **others: Any) -> Any:
+        from nasion.daemon.many_files import Spread
+
+        return command(spread=Spread(jobs, scheduler, resume), **others)
+
+    return gathered
