@@ -1,11 +1,17 @@
 """What the virtual scanner is asked to scan, and the truth that it returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from nasion.pipeline.arrays import Floats, Point
+from numpy.random import Generator
+
+from nasion.drivers.simulator.sensors import Sensor
+from nasion.pipeline.arrays import Floats, Ints, Point
 from nasion.pipeline.face import Pose
 from nasion.pipeline.range_image import RangeImage
+
+SensorName = Literal["laser", "depth-camera"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Subject:
     hat: bool = False
     scarf: bool = False
     hand: bool = False
+    size: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class Scene:
     """
 
     subjects: tuple[Subject, ...] = ()
-    sensor: Literal["laser", "depth-camera"] = "laser"
+    sensor: SensorName | Sensor = "laser"
     columns: int = 200
     rows: int = 200
     focal_px: float = 750.0
@@ -59,7 +66,28 @@ class TrueFace:
 
 @dataclass(frozen=True)
 class SimulatedScan:
-    """`faces` are in the order of the scene's subjects."""
+    """`faces` are in the order of the scene's subjects. `materials` holds each pixel's true `Material`."""
 
     image: RangeImage
     faces: tuple[TrueFace, ...]
+    materials: Ints
+
+
+def random_scene(rng: Generator, people: Sequence[int], sensor: SensorName = "laser") -> Scene:
+    """People side by side who face the scanner as they would at a station: roughly, and not always straight-faced."""
+    distance_mm = rng.uniform(1100, 1350) if sensor == "laser" else rng.uniform(650, 950)
+    across = max(len(people), 1)
+    if sensor == "depth-camera":
+        distance_mm, view = max(distance_mm, 300 * across), {"columns": 640, "rows": 480, "focal_px": 525}
+    else:
+        view = {"columns": 200 * across, "rows": 200, "focal_px": 750}
+    subjects = tuple(
+        Subject(
+            person,
+            (320 * (place - (across - 1) / 2) + rng.normal(0, 10), rng.normal(0, 10), distance_mm + rng.normal(0, 20)),
+            *rng.normal(0, (8, 5, 4)).tolist(),
+            expression=rng.uniform(0, 0.6),
+        )
+        for place, person in enumerate(people)
+    )
+    return Scene(subjects, sensor, view["columns"], view["rows"], view["focal_px"], wall=sensor != "laser")

@@ -1,0 +1,1 @@
+"""Learns the shipped models from simulated scans. `make models` runs it."""
