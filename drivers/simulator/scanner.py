@@ -46,7 +46,7 @@ class Simulator:
         clear_lenses = scene.sensor != "laser" and rng.random() < 0.7
         for part in parts + self._surroundings(scene, rng):
             if not (clear_lenses and part.material == Material.LENS):
-                draw_triangles(depth, camera, part.points, part.triangles, materials, part.material)
+                draw_triangles(depth, camera, part.points, part.triangles, materials, part.material.value)
         sensor = SENSORS[scene.sensor] if isinstance(scene.sensor, str) else scene.sensor
         measured = measure(depth, materials, scene.focal_px, sensor, scene.faults, scene.holes, rng)
         return SimulatedScan(RangeImage(measured, camera), tuple(faces), materials)

@@ -75,7 +75,7 @@ def tube(path: Floats, radius_mm: float | Floats, material: Material, sides: int
 def rod(start: Floats, end: Floats, radius_mm: float, material: Material) -> Part:
     """A straight tube with rounded ends."""
     cap = np.array([0, 0.5, 1, 1.5]) * np.pi / 3
-    inset = np.minimum((1 - np.cos(cap)) * radius_mm / np.linalg.norm(end - start), 0.45)
+    inset = (1 - np.cos(cap)) * min(radius_mm / float(np.linalg.norm(end - start)), 0.45)
     path = start + np.r_[inset, 1 - inset[::-1]][:, None] * (end - start)
     return tube(path, radius_mm * np.sin(np.r_[cap, cap[::-1]]), material)
 
