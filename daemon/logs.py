@@ -1,0 +1,28 @@
+"""Logs go to standard error: readable on a terminal, JSON otherwise. They name no person, and so no scan file."""
+
+import logging
+import sys
+from typing import Any
+
+import structlog
+
+
+def start_logging(part: str, verbose: bool = False) -> None:
+    readable = sys.stderr.isatty()
+    ending: list[Any] = (
+        # The default formatter would print local variables, which may hold names.
+        [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
+        if readable
+        else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    )
+    structlog.configure(
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("%H:%M:%S" if readable else "iso", utc=not readable),
+            *ending,
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.DEBUG if verbose else logging.INFO),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    structlog.contextvars.bind_contextvars(part=part)

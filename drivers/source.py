@@ -1,0 +1,49 @@
+"""The contract between a station and a driver. Drivers are entry points of the group `nasion.drivers`."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar, Self
+
+import msgspec
+
+from nasion.drivers.capture import Capture, Condition, Outcome, Policy
+
+
+class SourceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A driver's table in the settings file. A `Path` in it is taken from the file's folder."""
+
+
+class Source(ABC):
+    """Made as `Driver(settings, folder)`, where `folder` is private to the source and outlives restarts.
+
+    Every method is called from one thread.
+    """
+
+    Settings: ClassVar[type[SourceSettings]] = SourceSettings
+    policy: Policy = "every"
+
+    def __init__(self, settings: SourceSettings, folder: Path) -> None:
+        self.folder = folder
+
+    @abstractmethod
+    def take(self, timeout_s: float) -> Capture | None:
+        """The next capture, or None if none came in time. Raises EOFError when there will be no more."""
+
+    def settle(self, frame_id: str, outcome: Outcome) -> None:  # noqa: B027
+        """Policy `every`: the station is done with a capture, so the driver may let go of it."""
+
+    def condition(self) -> Condition:
+        """What `nasion status` shows. Asked between captures, so it must not block."""
+        return Condition()
+
+    def follow(self, journal_id: str, retries: int) -> None:  # noqa: B027
+        """Told whenever the station has another journal, or has been asked once more to retry rejected scans."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release the device. Closing twice does no harm."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
