@@ -1,5 +1,8 @@
 """Why a file is not read."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from nasion.pipeline.errors import NasionError
@@ -20,12 +23,16 @@ class IncompleteScanError(ScanError):
     """The file is empty or cut short, or lacks a file beside it. Its writer may not have finished."""
 
 
+class DamagedScanError(ScanError):
+    """The file breaks its format's rules."""
+
+
 def cut_short(evidence: str) -> IncompleteScanError:
     return IncompleteScanError(f"the file is cut short ({evidence}); export or copy it again")
 
 
-def damaged(evidence: str) -> ScanError:
-    return ScanError(f"the file is damaged ({evidence}); export it again")
+def damaged(evidence: str) -> DamagedScanError:
+    return DamagedScanError(f"the file is damaged ({evidence}); export it again")
 
 
 def line_at(content: bytes, position: int) -> str:
@@ -40,6 +47,17 @@ def word_at(content: bytes, position: int) -> str:
 
 
 def not_a_number(content: bytes, position: int) -> ScanError:
-    if len(content[position : position + 64].split()) == 1 and len(content) - position < 64 and content[-1] > ord(" "):
+    if re.fullmatch(rb"[-+]?([\d.]*([eE][-+]?)?|[nN][aA]?|[iI][nN]?)", content[position : position + 64]):
         return cut_short("it ends in the middle of a number")
     return damaged(f"{line_at(content, position)} has {word_at(content, position)} where a number belongs")
+
+
+@contextmanager
+def library_errors(what: str) -> Iterator[None]:
+    """Libraries meet bad input with whichever exception comes first."""
+    try:
+        yield
+    except (ScanError, MemoryError):
+        raise
+    except Exception as error:
+        raise damaged(f"it cannot be read as {what}: {str(error)[:120]!a}") from error

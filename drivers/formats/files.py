@@ -1,7 +1,9 @@
 """Which files are scans, and which files beside them they need. Cheap to import."""
 
 import json
-from pathlib import Path
+import os
+from contextlib import suppress
+from pathlib import Path, PurePath, PurePosixPath
 from urllib.parse import unquote
 
 from nasion.drivers.formats import limits
@@ -26,7 +28,7 @@ READERS = {
 SCAN_SUFFIXES = frozenset(READERS) - {".txt"}
 
 
-def suffix_of(path: Path) -> str:
+def suffix_of(path: PurePath) -> str:
     """The suffix that tells the format: in lower case, and from before any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
@@ -57,25 +59,31 @@ def holds_depth(pillow_mode: str) -> bool:
 def sidecars(path: Path | str) -> list[Path]:
     """The files that reading a scan needs and that exist, all in or under its folder."""
     path = Path(path)
+    names: list[str] = []
     if READERS.get(suffix_of(path)) in ("picture", "npy"):
-        return [camera] if (camera := camera_file(path)) else []
-    if suffix_of(path) != ".gltf":
-        return []
-    try:
-        buffers = json.loads(path.read_bytes())["buffers"] if path.stat().st_size <= limits.FILE_BYTES.most else []
-        files = [buffer_file(path, buffer["uri"]) for buffer in buffers if not buffer["uri"].startswith("data:")]
-        return [file for file in files if file and file.is_file()]
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return []  # Reading the scan will say what is wrong with it.
+        return [file for name in camera_names(path) if (file := path.with_name(name)).is_file()][:1]
+    # Reading the scan will say what is wrong with a broken one.
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        if suffix_of(path) == ".gltf" and path.stat().st_size <= limits.FILE_BYTES.most:
+            addresses = [buffer["uri"] for buffer in json.loads(path.read_bytes())["buffers"]]
+            names = [name for address in addresses if (name := buffer_name(address))]
+    return [file for name in names if is_beside(file := path.parent / name, path)]
 
 
-def camera_file(path: Path) -> Path | None:
-    """The file that gives a depth image its camera."""
-    own = (path.with_suffix("") if path.suffix.lower() == ".gz" else path).with_suffix(".json")
-    return next((file for file in (own, path.with_name("intrinsics.json")) if file.is_file()), None)
+def camera_names(path: PurePath) -> list[str]:
+    """Where a depth image's camera is looked for, in order."""
+    plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    return [plain.with_suffix(".json").name, "intrinsics.json"]
 
 
-def buffer_file(path: Path, address: str) -> Path | None:
+def buffer_name(address: str) -> str | None:
     """The file that a glTF address names, unless it leads out of the scan's folder."""
-    relative = Path(unquote(address))
-    return None if relative.is_absolute() or ".." in relative.parts or ":" in address else path.parent / relative
+    if ":" in address or "\0" in (name := unquote(address)):
+        return None
+    relative = PurePosixPath(name)
+    return None if relative.is_absolute() or ".." in relative.parts else str(relative)
+
+
+def is_beside(file: Path, scan: Path) -> bool:
+    """Whether a file that a scan names is in or under the scan's folder, also once links are followed."""
+    return os.path.isfile(file) and file.resolve().is_relative_to(scan.parent.resolve())  # noqa: PTH113 (never raises)

@@ -1,0 +1,66 @@
+"""The Point Cloud Library's PCD: text, binary and compressed."""
+
+import re
+import struct
+
+import lzf
+import numpy as np
+
+from nasion.drivers.formats import endings, limits, numbers
+from nasion.drivers.formats.errors import ScanError, cut_short, damaged, library_errors
+from nasion.drivers.formats.scan_file import Geometry, ScanFile
+
+_END_OF_HEADER = re.compile(rb"^DATA[ \t]+(ascii|binary|binary_compressed)[ \t]*\r?\n", re.MULTILINE | re.IGNORECASE)
+
+
+def read(file: ScanFile) -> Geometry:
+    content = file.content
+    if not (end := _END_OF_HEADER.search(content, 0, limits.HEADER_BYTES.most)):
+        raise cut_short("its header has no end") if len(content) < 1024 else damaged("it has no PCD header")
+    count, names, types, repeats = _header(content[: end.start()])
+    encoding, wanted = end[1].lower(), [names.index(axis) for axis in "xyz"]
+    offsets = np.cumsum([0] + [kind.itemsize * repeat for kind, repeat in zip(types, repeats, strict=True)]).tolist()
+    if encoding == b"ascii":
+        text = file.text()
+        values, stated = numbers.floats(text, end.end() - 3 * (content[0] == 0xEF)), count * sum(repeats)
+        if len(values) != stated:
+            raise (cut_short if len(values) < stated else damaged)(f"it holds {len(values):,} of {stated:,} numbers")
+        endings.check_last_number(text)
+        columns = [values[sum(repeats[:i]) :: sum(repeats)] for i in wanted]
+    elif encoding == b"binary":
+        if (held := (len(content) - end.end()) // offsets[-1]) < count:
+            raise cut_short(f"it holds {held:,} of {count:,} points")
+        columns = [np.ndarray(count, types[i], content, end.end() + offsets[i], offsets[-1:]) for i in wanted]
+    else:
+        planes = _unpacked(content, end.end(), count * offsets[-1])
+        columns = [np.frombuffer(planes, types[i], count, count * offsets[i]) for i in wanted]
+    return Geometry(np.stack(columns, axis=1, dtype=np.float64), likely_units="m")
+
+
+def _header(header: bytes) -> tuple[int, list[str], list[np.dtype], list[int]]:
+    lines = {words[0]: words[1:] for line in header.decode("latin-1").lower().splitlines() if (words := line.split())}
+    with library_errors("PCD"):
+        names = lines.get("fields") or lines["columns"]
+        kinds, sizes = lines.get("type", ["f"] * len(names)), lines.get("size", ["4"] * len(names))
+        types = [np.dtype(f"<{'fiu'['fiu'.index(kind)]}{int(size)}") for kind, size in zip(kinds, sizes, strict=True)]
+        repeats = [int(repeat) for repeat in lines.get("count", ["1"] * len(names))]
+        count = int(lines["points"][0]) if "points" in lines else int(lines["width"][0]) * int(lines["height"][0])
+    limits.POINTS.check(count)
+    if not len(names) == len(types) == len(repeats) or count <= 0 or not 0 < min(repeats) <= max(repeats) < 2**20:
+        raise damaged("its header counts no points, or its lines disagree")
+    if not {"x", "y", "z"} <= set(names) or any(repeats[names.index(axis)] != 1 for axis in "xyz"):
+        raise ScanError("its points have no x, y and z; export the coordinates too")
+    return count, names, types, repeats
+
+
+def _unpacked(content: bytes, start: int, size: int) -> bytes:
+    limits.UNPACKED_BYTES.check(size)
+    packed_size, stated = struct.unpack_from("<II", content[start : start + 8].ljust(8, b"\xff"))
+    packed = content[start + 8 : start + 8 + packed_size]
+    if len(packed) < packed_size:
+        raise cut_short("its compressed points are not whole")
+    with library_errors("compressed PCD"):
+        planes = lzf.decompress(packed, size) if stated == size else None
+    if planes is None or len(planes) != size:
+        raise damaged("its compressed points do not match its header")
+    return planes

@@ -1,0 +1,222 @@
+"""VRML text into a tree of nodes, by one grammar for versions 1.0 and 2.0.
+
+Lists of numbers are only located here. Most of them (normals, colours, textures) are never parsed.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nasion.drivers.formats import limits, numbers
+from nasion.drivers.formats.errors import ScanError, cut_short, damaged, line_at, word_at
+
+_TOKEN = re.compile(
+    rb'(?:[\0- ,]++|#[^\r\n]*+)*+(?:([-+.]?\.?\d|-?(?i:nan|inf)\b(?![ \t]*\{))|("(?:[^"\\]++|\\.)*+"|[^\0- ,#"{}\[\]()|]++|.|))',
+    re.DOTALL,
+)
+_END_OF_LINE = re.compile(rb"[\r\n]|$")
+_DECLARATIONS = {b"field": True, b"exposedField": True, b"eventIn": False, b"eventOut": False}
+_NUMBER = b"0"
+
+
+class Numbers(NamedTuple):
+    """Where a field's numbers stand in the text."""
+
+    start: int
+    stop: int
+
+
+class Is(NamedTuple):
+    """In a prototype's body: the value of the prototype's field of this name."""
+
+    name: str
+
+
+@dataclass(eq=False)
+class Node:
+    """`fields` holds numbers and nodes; strings and flags never bear on geometry, and are left out.
+
+    `children` are version 1.0's, which stand in no field. `size` and `depth` count every reuse in full.
+    """
+
+    kind: str
+    fields: dict[str, "Numbers | Is | list[Node]"] = field(default_factory=dict)
+    children: list["Node"] = field(default_factory=list)
+    prototype: "Node | None" = None
+    size: int = 1
+    depth: int = 1
+
+    def inner(self) -> list["Node"]:
+        listed = [node for value in self.fields.values() if isinstance(value, list) for node in value]
+        return [*self.children, *listed, *([self.prototype] if self.prototype else [])]
+
+
+class Parser:
+    """`token` is the current word, bracket or string; `_NUMBER` at a number, and empty at the end."""
+
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+        self.kinds: set[str] = set()
+        self.named: dict[bytes, Node] = {}
+        self.prototypes: dict[bytes, Node] = {}
+        self.token, self.start, self.stop, self.words, self.depth = b"", 0, 0, 0, 0
+
+    def scene(self) -> Node:
+        root = Node("")
+        self._advance()
+        while self.token:
+            if self.token in (b"}", b"]") and root.children and not self.text[self.start :].strip(b"}] \t\r\n"):
+                break  # Some exporters close once too often.
+            self._statement(root)
+        return self._measured(root)
+
+    def _advance(self, position: int | None = None) -> bytes:
+        """Moves on, and returns the token that it leaves."""
+        left = self.token
+        match = _TOKEN.match(self.text, self.stop if position is None else position)
+        assert match and match.lastindex
+        self.start, self.stop = match.span(match.lastindex)
+        self.token = match[2] if match.lastindex == 2 else _NUMBER
+        self.words += 1
+        if self.words > limits.WORDS.most:
+            limits.WORDS.check(self.words)
+        if self.token == b'"':
+            raise cut_short("a string has no end")
+        return left
+
+    def _name(self) -> bytes:
+        """The current word, even one that starts with a digit, as exporters' names do."""
+        if self.token == _NUMBER:
+            word = re.compile(rb'[^\0- ,#"{}\[\]]+').match(self.text, self.start)
+            assert word
+            self._advance(word.end())
+            return word[0]
+        if self.token in (b"", b"{", b"}", b"[", b"]"):
+            raise self._unexpected()
+        return self._advance()
+
+    def _expect(self, bracket: bytes) -> None:
+        if self.token != bracket:
+            raise self._unexpected()
+        self._advance()
+
+    def _unexpected(self) -> ScanError:
+        if not self.token:
+            return cut_short("a bracket or a node is left open")
+        return damaged(
+            f"{line_at(self.text, self.start)} has {word_at(self.text, self.start)}, which VRML does not allow there"
+        )
+
+    def _statement(self, parent: Node) -> None:
+        """One child or field of a node, or a declaration."""
+        if self.token in (b"(", b"|", b")") or self.token.startswith(b'"'):
+            self._advance()
+            return
+        if self.token == _NUMBER:
+            raise self._unexpected()
+        word = self._name()
+        if word in (b"DEF", b"USE") or self.token == b"{":
+            parent.children += self._node(word)
+        elif word in (b"PROTO", b"EXTERNPROTO"):
+            self._prototype(word == b"EXTERNPROTO")
+        elif word == b"ROUTE":
+            while self._name() != b"TO":
+                pass
+            self._name()
+        elif word in _DECLARATIONS and parent.kind in ("Script", "PROTO"):
+            self._name()
+            self._field(parent, self._name(), takes_nodes=_DECLARATIONS[word])
+        elif not parent.kind:
+            raise self._unexpected()
+        else:
+            # In version 1.0 a node follows a bare word only as the next child.
+            self._field(parent, word, takes_nodes=word[:1].islower() and word not in (b"on", b"off"))
+
+    def _field(self, node: Node, name: bytes, takes_nodes: bool) -> None:
+        key = name.decode("latin-1")
+        if self.token == _NUMBER:
+            start, stop = self.start, numbers.end_of_numbers(self.text, self.start)
+            node.fields[key] = Numbers(start, stop)
+            self._advance(max(stop, self.stop))
+        elif self.token == b"[":
+            node.fields[key] = self._list()
+        elif self.token == b"IS":
+            self._advance()
+            node.fields[key] = Is(self._name().decode("latin-1"))
+        elif takes_nodes and self.token[:1] not in b'"(}]' and self.token not in _DECLARATIONS:
+            word = self._name()
+            node.fields[key] = self._node(word) if word in (b"DEF", b"USE") or self.token == b"{" else []
+
+    def _list(self) -> Numbers | list[Node]:
+        self._advance()
+        if self.token == _NUMBER:
+            start, stop = self.start, self._closing_bracket(self.start)
+            self._advance(stop + 1)
+            return Numbers(start, stop)
+        holder = Node("[")
+        while self.token != b"]":
+            if self.token in (b"DEF", b"USE", b"PROTO", b"EXTERNPROTO", b"ROUTE") or self.token[:1] in b'"(|)':
+                self._statement(holder)
+            elif (word := self._name()) and self.token == b"{":
+                holder.children += self._node(word)
+        self._advance()
+        return holder.children
+
+    def _closing_bracket(self, position: int) -> int:
+        while (bracket := self.text.find(b"]", position)) >= 0:
+            comment = self.text.rfind(b"#", position, bracket) if self.text.find(b"#", position, bracket) >= 0 else -1
+            end_of_line = _END_OF_LINE.search(self.text, comment) if comment >= 0 else None
+            if not end_of_line or end_of_line.start() < bracket or self.text[comment - 2 : comment] == b"1.":
+                return bracket
+            position = end_of_line.start()
+            limits.WORDS.check(words := self.words + 1)
+            self.words = words
+        raise cut_short("a list of numbers has no end")
+
+    def _node(self, word: bytes) -> list[Node]:
+        """The node that starts with a word already taken. A list, since `USE` may name none."""
+        if word == b"USE":
+            name, position = self._name(), self.start
+            if name not in self.named:
+                if not self.token:
+                    raise self._unexpected()
+                raise damaged(f"near {line_at(self.text, position)} it uses {name[:40]!r}, which it has not defined")
+            return [self.named[name]] if self.named[name].size else []
+        name, kind = (self._name(), self._name()) if word == b"DEF" else (b"", word)
+        while name and self.token != b"{" and b"\n" not in self.text[self.start - 2 : self.start]:
+            kind = self._name()  # A name with spaces in it.
+        node = Node(kind.decode("latin-1"), prototype=self.prototypes.get(kind), size=0)
+        self.named[name] = node
+        self.kinds.add(node.kind)
+        self._body(node, b"{", b"}")
+        return [self._measured(node)]
+
+    def _body(self, node: Node, opening: bytes, closing: bytes) -> None:
+        self._expect(opening)
+        self.depth += 1
+        limits.NESTING.check(self.depth)
+        while self.token != closing:
+            self._statement(node)
+        self.depth -= 1
+        self._advance()
+
+    def _prototype(self, external: bool) -> None:
+        name, prototype = self._name(), Node("PROTO")
+        outer, self.named = self.named, {}
+        self._body(prototype, b"[", b"]")
+        if external:
+            self._list() if self.token == b"[" else self._advance()
+        else:
+            self._body(prototype, b"{", b"}")
+            self.prototypes[name] = self._measured(prototype)
+        self.named = outer
+
+    @staticmethod
+    def _measured(node: Node) -> Node:
+        node.size = 1
+        for inner in node.inner():
+            node.size += inner.size
+            node.depth = max(node.depth, inner.depth + 1)
+        limits.NODES.check(node.size)
+        limits.NESTING.check(node.depth - 1)
+        return node

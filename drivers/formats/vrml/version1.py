@@ -1,0 +1,81 @@
+"""VRML 1.0, in which a node sets the state for the nodes after it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nasion.drivers.formats.errors import ScanError
+from nasion.drivers.formats.placement import IDENTITY
+from nasion.drivers.formats.polygons import no_such_point
+from nasion.drivers.formats.vrml.shapes import NO_TRIANGLES, Shapes, check_hides_nothing
+from nasion.drivers.formats.vrml.syntax import Node
+from nasion.pipeline.arrays import Floats
+
+_TRANSFORM_FIELDS = ("translation", "rotation", "scaleFactor", "scaleOrientation", "center")
+_ALL_CHILDREN = -3
+
+
+class State(NamedTuple):
+    transform: Floats = IDENTITY
+    coordinates: object = None
+
+
+def gather(root: Node, shapes: Shapes) -> None:
+    unused: list[State] = []
+
+    def walk(nodes: list[Node], state: State, depth: int) -> State:
+        for node in nodes:
+            shapes.visit(depth)
+            get = node.fields.get
+            match node.kind:
+                case "Separator" | "WWWAnchor":
+                    walk(node.children, state, depth + 1)
+                case "Group":
+                    state = walk(node.children, state, depth + 1)
+                case "TransformSeparator":
+                    state = walk(node.children, state, depth + 1)._replace(transform=state.transform)
+                case "Switch":
+                    which = shapes.whole_number(get("whichChild"), -1)
+                    shown = node.children if which == _ALL_CHILDREN else node.children[which : which + 1] * (which >= 0)
+                    state = walk(shown, state, depth + 1)
+                case "LOD" | "LevelOfDetail":
+                    state = walk(node.children[:1], state, depth + 1)
+                case "Transform" | "Translation" | "Rotation" | "Scale":
+                    state = state._replace(transform=state.transform @ shapes.transform(*map(get, _TRANSFORM_FIELDS)))
+                case "MatrixTransform":
+                    state = state._replace(transform=state.transform @ _matrix(shapes, get("matrix")))
+                case "Coordinate3":
+                    state = state._replace(coordinates=get("point"))
+                    unused.append(state)
+                case "IndexedFaceSet":
+                    shapes.add_polygons(state.coordinates, get("coordIndex"), state.transform)
+                case "PointSet":
+                    shapes.add(_point_set(shapes, node, state), NO_TRIANGLES, state.transform)
+                case "IndexedLineSet":
+                    unused.clear()
+                case _:
+                    check_hides_nothing(node)
+        return state
+
+    walk(root.children, State(), 0)
+    # An export of points alone may name no shape to draw them with.
+    if not shapes.parts:
+        for state in unused:
+            shapes.add_polygons(state.coordinates, None, state.transform)
+
+
+def _matrix(shapes: Shapes, found: object) -> Floats:
+    matrix = np.reshape(shapes.values(found, *IDENTITY.flat), (4, 4)).T
+    if np.abs(matrix[3, :3]).max() > 1e-6 or not matrix[3, 3]:
+        raise ScanError("a MatrixTransform puts it in perspective; export it with its transforms applied")
+    return matrix / matrix[3, 3]
+
+
+def _point_set(shapes: Shapes, node: Node, state: State) -> Floats:
+    points = shapes.points(state.coordinates)
+    start = shapes.whole_number(node.fields.get("startIndex"), 0)
+    count = shapes.whole_number(node.fields.get("numPoints"), -1)
+    stop = len(points) if count < 0 else start + count
+    if not 0 <= start <= stop <= len(points):
+        raise no_such_point(len(points))
+    return points[start:stop]

@@ -1,0 +1,58 @@
+"""A mesh or a cloud as a given camera sees it."""
+
+import math
+
+import numpy as np
+from numba import float32, float64
+
+from nasion.pipeline.arrays import Floats, inverted
+from nasion.pipeline.compiled import kernel, reads, writes
+from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.scan import Mesh
+from nasion.pipeline.views.survey import is_cloud
+from nasion.pipeline.zbuffer import draw_triangles
+
+MOST_PIXELS = 2048 * 1024
+_FINEST_PITCH_MM = 1.2
+_COARSEST_PITCH_MM = 2.0
+# Up to this many pixels a side, coarse scans are drawn finer than their own spacing, which keeps their vertices' shape.
+_CHEAP_SIDE_PX = 320
+
+
+def drawn(
+    mesh: Mesh, transform: Floats, slopes: Floats, depths_mm: tuple[float, float], subject_mm: float, spacing_mm: float
+) -> RangeImage:
+    """`transform` places the camera; `slopes` (2, 2) are the least and the greatest (x/z, y/z) that it takes in.
+
+    Only what lies within `depths_mm` is drawn. `spacing_mm` is that of the scan's points at the depth `subject_mm`.
+    """
+    span = slopes[1] - slopes[0]
+    pitch_mm = min(spacing_mm, max(_COARSEST_PITCH_MM, span.max() * subject_mm / _CHEAP_SIDE_PX))
+    focal = min(subject_mm / max(pitch_mm, _FINEST_PITCH_MM), math.sqrt(MOST_PIXELS / span.prod()), 4096 / span.max())
+    # The axis passes through a pixel's centre, so that where the frame ends does not move the rays.
+    first, last = np.floor(slopes[0] * focal), np.ceil(slopes[1] * focal)
+    camera = Camera(float(focal), float(focal), -float(first[0]), -float(first[1]))
+    columns, rows = (last - first + 1).astype(int)
+    depth = np.zeros((rows, columns), np.float32)
+    points = np.empty((len(mesh.points), 3), np.float32)
+    _to_camera(np.ascontiguousarray(mesh.points, np.float64), inverted(transform), *depths_mm, points)
+    if is_cloud(mesh):
+        from nasion.pipeline.views.cloud_surface import surface_of
+
+        spacing_px = min(spacing_mm, 50.0) * focal / subject_mm
+        triangles = surface_of(points, camera, depth.shape, spacing_px, from_scanner=not transform[:3, 3].any())
+    else:
+        triangles = mesh.triangles
+    draw_triangles(depth, camera, points, triangles)
+    return RangeImage(depth, camera, transform)
+
+
+@kernel(reads(float64, 2), reads(float64, 2), float64, float64, writes(float32, 2))
+def _to_camera(points: Floats, move: Floats, nearest: float, farthest: float, moved: Floats) -> None:
+    """A point that is out of range gets depth 0, and is not drawn."""
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        for axis in range(3):
+            moved[i, axis] = move[axis, 0] * x + move[axis, 1] * y + move[axis, 2] * z + move[axis, 3]
+        if not nearest <= moved[i, 2] <= farthest:
+            moved[i, 2] = 0
