@@ -34,6 +34,15 @@ class Outcome(Generic[Value]):
     error: str | None = None
     value: Value | None = None
 
+    def then(self, step: Callable[[Value], Item]) -> "Outcome[Item]":
+        """What a further step makes of the value. The step may refuse the file too."""
+        if self.value is None:
+            return Outcome(self.source, self.error)
+        try:
+            return Outcome(self.source, value=step(self.value))
+        except NasionError as error:
+            return Outcome(self.source, str(error))
+
 
 def run_files(
     function: Callable[[Path], Value],

@@ -62,3 +62,11 @@ def expanded(sources: Iterable[str]) -> list[str]:
             raise NasionError(f"{source} holds no scan files")
         files += found
     return files
+
+
+def person_of(source: str, folder: Path) -> str:
+    """Whose scan this is, in a folder that holds a folder for each person."""
+    person, *rest = Path(source).relative_to(folder).parts
+    if not rest:
+        raise NasionError(f"it is in no person's folder: move it to {folder / 'NAME'}")
+    return person

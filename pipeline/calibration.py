@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec import Struct
 
+from nasion.pipeline import models
 from nasion.pipeline.arrays import Floats, Ints
 from nasion.pipeline.packing import pack
 from nasion.pipeline.range_image import RangeImage
@@ -59,20 +60,33 @@ class CalibratedVerifier:
         return self._verifier.is_telling(template, threshold)
 
 
-def site_verifier(method: str, calibrations: Mapping[str, Calibration]) -> Verifier:
-    """A method's verifier. A calibration fitted to another release's model does not fit this one, and is left out."""
+def shipped_model_id(method: str) -> str:
+    """What a calibration is fitted to. One that was fitted to another release's model is left unused."""
+    if method == "colombo":
+        return f"colombo-{hashlib.sha256((models.FOLDER / 'colombo.npz').read_bytes()).hexdigest()[:12]}"
     from nasion.pipeline.verification import load_verifier
 
-    shipped, calibration = load_verifier(method), calibrations.get(method)
-    if calibration is None or calibration.fitted_to != shipped.model_id:
-        return shipped
-    return CalibratedVerifier(load_verifier(method, calibration.arrays) if calibration.arrays else shipped, calibration)
+    return load_verifier(method).model_id
+
+
+def site_verifier(method: str, calibrations: Mapping[str, Calibration]) -> Verifier:
+    """A method's verifier, with this site's calibration."""
+    from nasion.pipeline.verification import load_verifier
+
+    calibration = calibrations.get(method)
+    if calibration is None or calibration.fitted_to != shipped_model_id(method):
+        return load_verifier(method)
+    return CalibratedVerifier(load_verifier(method, calibration.arrays or None), calibration)
 
 
 def site_detector(method: str, calibrations: Mapping[str, Calibration]) -> "Detector":
-    """A method's detector. Only Colombo's has a model that a site can fit."""
+    """A method's detector, with this site's calibration."""
     from nasion.pipeline.detection.detector import Detector
 
-    if method == "colombo" and method in calibrations:
-        return Detector(method, calibrations[method].arrays)
-    return Detector(method)
+    return Detector(method, detector_arrays(method, calibrations))
+
+
+def detector_arrays(method: str, calibrations: Mapping[str, Calibration]) -> dict[str, Any] | None:
+    """Only Colombo's detector has a model that a site can fit."""
+    calibration = calibrations.get(method) if method == "colombo" else None
+    return calibration.arrays if calibration and calibration.fitted_to == shipped_model_id(method) else None

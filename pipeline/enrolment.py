@@ -14,6 +14,7 @@ from nasion.pipeline.gallery import Gallery
 from nasion.pipeline.identifier import FALSE_ACCEPT_RATE
 from nasion.pipeline.names import clean_name
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.verification.method import Verifier
 
 FIT_TO_ENROL = 0.5
 # A further scan of a person is someone else's if it is less like them than this share of strangers' scans are.
@@ -49,6 +50,9 @@ def enrol(
 
 class Enroller:
     """Enrols scan after scan, and reads the gallery's references again only when someone else has edited it."""
+
+    _number: int
+    _verifier: Verifier
 
     def __init__(self, gallery: Gallery) -> None:
         self._gallery = gallery

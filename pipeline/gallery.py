@@ -52,6 +52,10 @@ class Gallery(GalleryFile):
             rows = db.execute("SELECT id, name FROM people ORDER BY name_key").fetchall()
             return [Person(person_id, name, self.samples(person_id)) for person_id, name in rows]
 
+    def person(self, person_id: str) -> Person:
+        with self.transaction():
+            return Person(person_id, self.name_of(person_id), self.samples(person_id))
+
     def samples(self, person_id: str) -> list[Sample]:
         with self.transaction() as db:
             query = "SELECT id, enrolled_at, quality, origin FROM samples WHERE person_id = ? ORDER BY id"
@@ -110,9 +114,10 @@ class Gallery(GalleryFile):
             db.execute("UPDATE people SET name = ?, name_key = ? WHERE id = ?", (name, name_key(name), person_id))
             self._record("renamed", person_id, by)
 
-    def remove_sample(self, sample_id: int, by: str = "") -> None:
+    def remove_sample(self, sample_id: int, by: str = "") -> str:
+        """Gives the id of the person whose sample it was."""
         with self.transaction(write=True) as db:
-            person_id = self._of_sample("person_id", sample_id)
+            person_id: str = self._of_sample("person_id", sample_id)
             if len(self.samples(person_id)) == 1:
                 raise NasionError(
                     f'sample {sample_id} is the only one of "{self.name_of(person_id)}": '
@@ -121,6 +126,7 @@ class Gallery(GalleryFile):
             db.execute("DELETE FROM samples WHERE id = ?", (sample_id,))
             db.execute("DELETE FROM person_references WHERE person_id = ?", (person_id,))
             self._record("sample_removed", person_id, by)
+        return person_id
 
     def forget(self, person_id: str, by: str = "") -> None:
         """Leave no byte of a person in the file, but for the record that their random id was forgotten."""
@@ -137,12 +143,13 @@ class Gallery(GalleryFile):
             return {method: unpack(packed, Calibration) for method, packed in db.execute("SELECT * FROM calibrations")}
 
     def set_calibration(self, method: str, calibration: Calibration | None, by: str = "") -> None:
-        """None goes back to the shipped model."""
+        """None goes back to the shipped model. A fitted model can describe people, so the old one is erased."""
         with self.transaction(write=True) as db:
             db.execute("DELETE FROM calibrations WHERE method = ?", (method,))
             if calibration is not None:
                 db.execute("INSERT INTO calibrations VALUES (?, ?)", (method, pack(calibration)))
             self._record("calibrated", None, by)
+        self._rewrite()
 
     def snapshot(self, method: str = "default", earlier: Snapshot | None = None) -> Snapshot:
         """Everyone's reference. Those that this method's model has not described yet are computed and kept.

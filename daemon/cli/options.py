@@ -35,11 +35,23 @@ def method_option(methods: tuple[str, ...], purpose: str, name: str = "--method"
     return click.option(name, type=click.Choice(methods), default=methods[0], show_default=True, help=purpose)
 
 
-def gallery_folder(state: Path, gallery: Path | None) -> Path:
-    """The folder that `--state` and `--gallery` name together."""
-    from nasion.daemon.state import StateFolder
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several options as one, listed in this order."""
+    return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
-    return gallery or StateFolder(state).gallery
+
+def rate_option(command: Command) -> Command:
+    """Gives the command `false_accept_rate`."""
+    from nasion.pipeline.identifier import FALSE_ACCEPT_RATE
+
+    return click.option(
+        "--false-accept-rate",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        default=FALSE_ACCEPT_RATE,
+        show_default=True,
+        metavar="RATE",
+        help="The share of strangers' scans that may get a name.",
+    )(command)
 
 
 def reading_options(command: Command) -> Command:

@@ -1,7 +1,7 @@
 """How commands print what came of their files, and how they end."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
@@ -12,6 +12,10 @@ from nasion.pipeline.names import printable
 from nasion.pipeline.report import FaceReport, Identity
 
 REFUSED = 2
+
+
+class Faces(msgspec.Struct, frozen=True):
+    faces: list[FaceReport]
 
 
 def print_json(value: Any) -> None:
@@ -47,6 +51,17 @@ def print_outcomes(
             print_lines([f"{outcome.source}: {first}", *(f"  {line}" for line in others)])
     if refused:
         raise click.exceptions.Exit(REFUSED)
+
+
+def print_faces(outcomes: Iterable[Outcome[Faces]], as_json: bool) -> None:
+    print_outcomes(outcomes, as_json, lambda found: face_lines(found.faces), {"faces": []})
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    """Columns as wide as their widest cell. The first row is the heading."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    print_lines("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def counted(count: int, one: str, many: str = "") -> str:
