@@ -1,0 +1,46 @@
+"""What `evaluate` and `calibrate` share."""
+
+from collections.abc import Sequence
+
+import click
+
+from nasion.daemon.cli import options
+from nasion.daemon.cli.output import print_lines
+from nasion.daemon.find_faces import FindFaces, Found
+from nasion.daemon.many_files import Outcome, Spread, run_files
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.evaluation.trials import LabelledScan
+
+MOST_REFUSALS_PRINTED = 10
+
+labelled_options = options.together(
+    click.option("--pattern", help="How file names tell the person, and any tags: '{person}_{pose}_*'."),
+    click.option(
+        "--enrol",
+        "--enroll",
+        "enrolled_each",
+        type=click.IntRange(1),
+        default=1,
+        show_default=True,
+        metavar="N",
+        help="Scans to enrol of each person whose scans have no role.",
+    ),
+    options.rate_option,
+    options.reading_options,
+    options.many_file_options,
+    options.state_option,
+    options.gallery_option,
+    options.json_option,
+)
+
+
+def find_in_scans(job: FindFaces, scans: Sequence[LabelledScan], spread: Spread) -> list[Outcome[Found]]:
+    outcomes = list(run_files(job, [scan.source for scan in scans], Found, spread, prints=False))
+    refusals = [f"{outcome.source}: refused: {outcome.error}" for outcome in outcomes if outcome.error]
+    if len(refusals) > MOST_REFUSALS_PRINTED:
+        refusals[MOST_REFUSALS_PRINTED:] = [f"and {len(refusals) - MOST_REFUSALS_PRINTED:,} more"]
+    if refusals:
+        print_lines(refusals, err=True)
+    if not any(outcome.value and outcome.value.faces for outcome in outcomes):
+        raise NasionError("no face was found in any scan: `nasion inspect FILE` shows how one is read")
+    return outcomes

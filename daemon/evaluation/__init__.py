@@ -1,0 +1,1 @@
+"""What `evaluate` reads and writes: labelled sets of scan files, and the report."""

@@ -1,0 +1,1 @@
+"""Measuring error rates on labelled scans, and fitting to them."""

@@ -1,0 +1,75 @@
+"""A calibration from labelled faces, and how it does on people whom it has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nasion.pipeline.calibration import Calibration, shipped_model_id, site_verifier
+from nasion.pipeline.enrolment import Sighting
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.evaluation.fitting import RATES, fit_arrays, fit_shifts, split_people
+from nasion.pipeline.evaluation.rates import Rates, measure
+from nasion.pipeline.evaluation.scoring import Decisions, Progress, Scored, decide, no_progress, score
+from nasion.pipeline.evaluation.trials import LabelledScan, searches
+
+FEWEST_PEOPLE = 10
+FEWEST_HELD_OUT = 3
+LabelledFace = tuple[LabelledScan, Sighting]
+
+
+@dataclass(frozen=True)
+class Check:
+    rates: Rates
+    decisions: Decisions
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    method: str
+    enrolled_each: int = 1
+    progress: Progress = no_progress
+
+    def fit(self, faces: Sequence[LabelledFace], equalisation: str | None = None) -> tuple[Calibration, int]:
+        """The calibration, and the number of people whose scores set its thresholds."""
+        for_models = for_thresholds = {scan.person for scan, _ in faces}
+        if len(for_models) < FEWEST_PEOPLE:
+            raise NasionError(
+                f"calibration needs faces of {FEWEST_PEOPLE} people besides those held out, and has {len(for_models)}"
+            )
+        if self.method == "conde":
+            # Its SVMs are trained to reject the cohort's people, who therefore score lower than strangers do.
+            for_thresholds, for_models = split_people(for_models, 0.5)
+        modelled = of_people(faces, for_models)
+        arrays = fit_arrays(
+            self.method, [f.surface for _, f in modelled], [s.person for s, _ in modelled], equalisation
+        )
+        models = Calibration(shipped_model_id(self.method), arrays)
+        if self.method == "colombo":
+            return models, 0
+        shifts = fit_shifts(self._scored(of_people(faces, for_thresholds), models))
+        return Calibration(models.fitted_to, arrays, list(RATES), shifts), len(for_thresholds)
+
+    def check(self, faces: Sequence[LabelledFace], calibration: Calibration | None, false_accept_rate: float) -> Check:
+        scored = self._scored(faces, calibration)
+        rates = measure(scored)
+        assert rates is not None
+        return Check(rates, decide(scored, [face.quality.score for _, face in faces], false_accept_rate))
+
+    def _scored(self, faces: Sequence[LabelledFace], calibration: Calibration | None) -> Scored:
+        trials = searches([scan for scan, _ in faces], self.enrolled_each)
+        verifier = site_verifier(self.method, {self.method: calibration} if calibration else {})
+        numbers = self.progress(range(len(faces)), len(faces), "Templates")
+        return score(trials, verifier, [verifier.template(faces[n][1].surface) for n in numbers], self.progress)
+
+
+def of_people(faces: Sequence[LabelledFace], people: set[str]) -> list[LabelledFace]:
+    return [(scan, face) for scan, face in faces if scan.person in people]
+
+
+def objection(shipped: Check, calibrated: Check, false_accept_rate: float) -> str | None:
+    """Why a calibration should not be used, going by the held-out people."""
+    before, after = (check.decisions.wrong + check.decisions.strangers_named for check in (shipped, calibrated))
+    if after > max(before, 2 * false_accept_rate * calibrated.decisions.strangers):
+        return "it gives more wrong names than the shipped model"
+    if calibrated.rates.equal_error.low > shipped.rates.equal_error.value:
+        return "its equal error rate is clearly higher than the shipped model's"
+    return None
