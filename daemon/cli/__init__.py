@@ -1,5 +1,7 @@
 """The `nasion` command. A subcommand's module is imported only when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -15,6 +17,17 @@ class Refusal(click.ClickException):
 
 
 class LazyCommands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        """Sets the process up before a subcommand's module, and with it numpy, is imported."""
+        # Face data is sensitive, so whatever a command writes is private.
+        os.umask(0o077)
+        # The matrices are small: BLAS threads would only spin, and take cores from other scans.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # Searching numba's long-lived objects for cycles, on import and at exit, would take a quarter of a short run.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -41,7 +54,3 @@ class LazyCommands(click.Group):
 @click.version_option(package_name="nasion")
 def main() -> None:
     """Turn a 3D scanner's output into face events: where each face is, how it is posed, and who it is."""
-    # Face data is sensitive, so whatever a command writes is private.
-    os.umask(0o077)
-    # The matrices are small: BLAS threads would only spin, and take cores from other scans.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
