@@ -27,3 +27,8 @@ def inverted(transform: Floats) -> Floats:
     """The inverse of a rigid 4 × 4 transform."""
     back = transform[:3, :3].T
     return rigid(back, -back @ transform[:3, 3])
+
+
+def cross(a: Floats, b: Floats) -> Floats:
+    """`np.cross` for (n, 3), without its overhead on a few rows."""
+    return a[:, [1, 2, 0]] * b[:, [2, 0, 1]] - a[:, [2, 0, 1]] * b[:, [1, 2, 0]]

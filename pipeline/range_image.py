@@ -16,6 +16,10 @@ class Camera:
     cx: float
     cy: float
 
+    def as_array(self) -> Floats:
+        """fx, fy, cx and cy, as kernels take them."""
+        return np.array([self.fx, self.fy, self.cx, self.cy], np.float64)
+
     def project(self, points: Floats) -> Floats:
         """Points (..., 3) in camera axes to (..., 2) column and row."""
         return points[..., :2] / points[..., 2:] * (self.fx, self.fy) + (self.cx, self.cy)

@@ -28,6 +28,7 @@ class Population:
         self._eyes = (np.hypot((x - 32) / 13, (y - 33) / 5) < 1) & (z > -60)
         lips = ramp(np.hypot(x / 30, (y + 36) / 11), 1.2, 0.8)
         self._beard = ramp(y - 0.25 * x, -16, -30) * ramp(y, -115, -95) * ramp(z, -110, -90) * (1 - lips)
+        self.throat = self._normals * (np.exp(-((x / 14) ** 2) - ((y + 112) / 16) ** 2) * (z > -110))[:, None]
         # The neck follows the shoulders, below a plane that runs from under the chin to the nape.
         self.neck = ramp(y + 0.4 * z, -112, -165)
 
@@ -54,9 +55,10 @@ class Population:
         hairline = hairline + 5 * ripples(own, mean, 90, 6) + own.normal(0, 0.15) * mean[:, 0] + rng.normal(0, 3)
         covered = ramp((y - hairline).astype(np.float32), 0, own.uniform(6, 30)) * np.float32(own.random() > 0.07)
         volume = own.gamma(2.5, 6) * (0.6 + 0.6 * ramp(y, 50, 130))
-        thickness = covered * volume * (1 + 0.2 * ripples(own, mean, 110, 6) + 0.12 * ripples(rng, mean, 45, 6))
+        lumps = own.uniform(0.1, 0.4) * ripples(own, mean, 110, 6) + own.uniform(0, 0.25) * ripples(rng, mean, 45, 6)
+        thickness = covered * volume * np.maximum(1 + lumps, 0.1)
         if own.random() < 0.2:
-            thickness += self._beard * own.gamma(2, 2) * (0.5 + ramp(y + 0.3 * x, -45, -80))
+            thickness += self._beard * own.gamma(1.5, 3.5) * (0.5 + ramp(y + 0.3 * x, -45, -80))
         return head + self._outward * thickness[:, None].astype(np.float32), thickness > 2
 
     def parts(self, head: Floats, hair: Flags | None = None) -> list[Part]:

@@ -4,7 +4,17 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from nasion.drivers.simulator.shapes import Material, Part, blob, crumpled, grid_triangles, rod, tube
+from nasion.drivers.simulator.shapes import (
+    Material,
+    Part,
+    blob,
+    crumpled,
+    directions,
+    grid_triangles,
+    ripples,
+    rod,
+    tube,
+)
 from nasion.pipeline.arrays import Floats, rigid
 from nasion.pipeline.face import LANDMARKS
 
@@ -24,6 +34,12 @@ def long_hair(rng: Generator) -> list[Part]:
     axes = np.broadcast_arrays(width * np.sin(angle), height, 1.15 * width * np.cos(angle) - 120)
     curtain = Part(np.stack(axes, -1).reshape(-1, 3).astype(np.float32), grid_triangles(16, 40), Material.HAIR)
     return [crumpled(rng, curtain, rng.uniform(2, 7), (45, 200, 45))]
+
+
+def tufts(rng: Generator) -> list[Part]:
+    """A quiff, a bun or curls."""
+    places = directions(rng.uniform(0.6, 1.4, 4), rng.normal(0, 1.3, 4)) * (85, 100, 115) + (0, 45, -115)
+    return [crumpled(rng, blob(place, rng.uniform(12, 45, 3), Material.HAIR), 3, 40) for place in places]
 
 
 def glasses(rng: Generator, landmarks: Floats) -> list[Part]:
@@ -111,8 +127,8 @@ def torso(rng: Generator) -> list[Part]:
 
 
 def thing(rng: Generator) -> list[Part]:
-    """A piece of clutter around the origin: a box, ball, bundle, bottle, rod or hand."""
-    size, kind = np.exp(rng.uniform(np.log(25), np.log(190))), rng.integers(7)
+    """A piece of clutter around the origin: a box, ball, bundle, bottle, rod, hand, cloth or piece of furniture."""
+    size, kind = np.exp(rng.uniform(np.log(25), np.log(190))), rng.integers(10)
     radii = size * rng.uniform(0.4, 1.2, 3)
     if kind == 0:
         return hand(rng)
@@ -127,6 +143,15 @@ def thing(rng: Generator) -> list[Part]:
         return [tube(height[:, None] * (0, 1, 0), outline, Material.OBJECT, 17)]
     if kind == 3:
         return [blob((0, 0, 0), radii, Material.OBJECT, rng.uniform(0, 0.2))]
+    if kind == 7:
+        x, y = np.meshgrid(*[np.linspace(-2, 2, 41) * (size + 60)] * 2)
+        sheet = np.stack([x, y, 0 * x], axis=-1).reshape(-1, 3).astype(np.float32)
+        for wavelength_mm in rng.uniform(150, 500), rng.uniform(50, 150):
+            sheet[:, 2] += rng.uniform(0, 0.08) * wavelength_mm * ripples(rng, sheet, wavelength_mm)
+        return [Part(sheet, grid_triangles(41, 41), Material.CLOTH)]
+    if kind > 7:
+        boards = np.exp(rng.uniform(np.log(10), np.log(350), (3, 3)))
+        return [blob(rng.normal(0, 90, 3), board, Material.OBJECT, rng.uniform(0, 0.4), 9) for board in boards]
     body = blob((0, 0, 0), radii, Material.CLOTH if kind == 4 else Material.OBJECT, rng.uniform(0.4, 1.2), 27)
     parts = [crumpled(rng, body, rng.uniform(0, 0.13) * size, rng.uniform(0.5, 1.5) * size)]
     knobs = body.points[rng.integers(len(body.points), size=rng.integers(6))]

@@ -19,6 +19,8 @@ from nasion.pipeline.scan import Mesh
 from nasion.pipeline.zbuffer import draw_triangles
 
 _NECK_PIVOT = np.array([0, -70, -125.0])
+# With nobody to stand beside, things stand where the view is this wide.
+_EMPTY_VIEW_MM = 700
 
 
 class Simulator:
@@ -55,11 +57,12 @@ class Simulator:
         head, hair = self.population.vertices(subject.person, subject.expression, rng), None
         head = (head - landmarks_of(head)[0]) * np.float32(subject.size)
         landmarks = landmarks_of(head).copy()
-        worn = props.teeth(landmarks)
+        worn, own = props.teeth(landmarks), np.random.default_rng([subject.person, 2])
+        head += self.population.throat * np.float32(own.uniform(0, 10))
         if subject.hair:
             head, hair = self.population.grow_hair(subject.person, head, rng)
-            if (style := np.random.default_rng([subject.person, 2])).random() < 0.3:
-                worn += props.long_hair(style)
+            worn += props.long_hair(own) if own.random() < 0.3 else []
+            worn += props.tufts(own) if own.random() < 0.3 else []
         if subject.glasses:
             worn += props.glasses(rng, landmarks)
         for wanted, make in (subject.hat, props.hat), (subject.scarf, props.scarf), (subject.hand, props.hand_at_face):
@@ -82,7 +85,7 @@ class Simulator:
 
     def _surroundings(self, scene: Scene, rng: Generator) -> list[Part]:
         tips = np.array([subject.nose_tip for subject in scene.subjects]).reshape(-1, 3)
-        distance = tips[:, 2].max() if len(tips) else 3 * scene.focal_px * rng.uniform(0.5, 1.2)
+        distance = tips[:, 2].max() if len(tips) else _EMPTY_VIEW_MM * scene.focal_px / scene.columns
         parts = props.wall(rng, distance + 230 + rng.exponential(250)) if scene.wall else []
         for index in range(scene.clutter + scene.figurines):
             place = _free_place(scene, tips, distance, rng)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from scipy import ndimage
+from scipy import ndimage, special
 
 from nasion.drivers.simulator.shapes import Material
 from nasion.pipeline.arrays import Flags, Floats, Ints
@@ -14,7 +14,11 @@ _JUMP_MM = 25
 
 @dataclass(frozen=True)
 class Sensor:
-    """`dark_holes` is the share of hair and brows lost; `baseline_mm` casts a triangulating sensor's shadows."""
+    """`dark_holes` is the share of hair and brows lost; `baseline_mm` casts a triangulating sensor's shadows.
+
+    `haze` is the share of pixels just outside an outline that read as specks, and `dropouts` the share lost in
+    patches anywhere.
+    """
 
     noise_mm: float
     noise_blur_px: float = 0.0
@@ -27,6 +31,8 @@ class Sensor:
     dark_holes: float = 0.0
     steepest_degrees: float = 90.0
     baseline_mm: float = 0.0
+    haze: float = 0.0
+    dropouts: float = 0.0
 
 
 SENSORS = {
@@ -68,13 +74,20 @@ def measure(
     spiked = chance > 1 - sensor.spikes * (1 + 30 * (lens | (materials == Material.EYE)))
     error[spiked] += rng.normal(0, 15, spiked.sum())
     measured = depth + faults * error
+    if sensor.haze:
+        beside = ndimage.minimum_filter(filled, 2 * int(rng.uniform(4, 25) / pitch_mm) + 3)
+        specks = (filled - beside > 150) & (rng.random(depth.shape) < sensor.haze)
+        measured[specks] = beside[specks] + rng.uniform(0, 1, specks.sum()) * rng.uniform(40, 150)
+        seen |= specks
     if step := sensor.step_mm * faults:
         measured = np.round(measured / step) * step
     if holes:
         seen &= slope < np.tan(np.radians(min(sensor.steepest_degrees, 89.9))) * (1 + 0.2 * field(1))
         dark = hair | (materials == Material.BROW) | (materials == Material.EYE)
         share = faults * np.where(lens, 0.3 + sensor.dark_holes, dark * sensor.dark_holes * rng.uniform(0.3, 1.7))
-        seen &= ~(0.5 + 0.5 * np.tanh(0.85 * field(3 / pitch_mm)) < share)
+        seen &= special.ndtr(field(3 / pitch_mm)) >= share
+        if sensor.dropouts:
+            seen &= special.ndtr(field(rng.uniform(4, 20) / pitch_mm)) >= sensor.dropouts
         if sensor.baseline_mm:
             seen &= ~_shadows(filled, focal_px * sensor.baseline_mm)
     return np.where(seen & (measured > 0), measured, 0).astype(np.float32)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from nasion.pipeline.arrays import Floats, Ints, Point, transformed
+from nasion.pipeline.arrays import Floats, Ints, Point, cross, transformed
 
 
 class Material(IntEnum):
@@ -62,12 +62,12 @@ def blob(
 
 def tube(path: Floats, radius_mm: float | Floats, material: Material, sides: int = 9) -> Part:
     """A tube along `path` (n, 3)."""
-    along = np.gradient(path, axis=0)
+    along = np.r_[path[1:], path[-1:]] - np.r_[path[:1], path[:-1]]
     along /= np.linalg.norm(along, axis=1, keepdims=True)
-    across = np.cross(along, np.linalg.svd(along)[2][-1])
+    across = cross(along, np.linalg.eigh(along.T @ along)[1][None, :, 0])
     across /= np.maximum(np.linalg.norm(across, axis=1, keepdims=True), 1e-9)
     angle = np.linspace(0, 2 * np.pi, sides)[:, None]
-    ring = across[:, None] * np.cos(angle) + np.cross(along, across)[:, None] * np.sin(angle)
+    ring = across[:, None] * np.cos(angle) + cross(along, across)[:, None] * np.sin(angle)
     points = path[:, None] + ring * np.reshape(radius_mm, (-1, 1, 1))
     return Part(points.reshape(-1, 3).astype(np.float32), grid_triangles(len(path), sides), material)
 

@@ -1,5 +1,6 @@
 """The learned arrays that ship with nasion. `make models` writes them."""
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,10 @@ FOLDER = Path(__file__).parent
 
 @cache
 def load(name: str) -> dict[str, Any]:
-    """The arrays of one model. Half precision is only how they are stored."""
     with np.load(FOLDER / f"{name}.npz") as stored:
-        return {key: a.astype(np.float32) if a.dtype == np.float16 else a for key, a in stored.items()}
+        return widened(stored)
+
+
+def widened(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Half precision is only how arrays are stored."""
+    return {key: array.astype(np.float32) if array.dtype == np.float16 else array for key, array in stored.items()}

@@ -1,0 +1,60 @@
+"""Faces in a scan of any kind, by either method."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.face import Face
+from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.scan import Mesh, Scan
+
+# Nose tips found in different views of a scan are one face if they lie this close.
+_SAME_FACE_MM = 60.0
+
+
+class Detector:
+    """`arrays` replace the model of a method that a site can fit."""
+
+    def __init__(self, method: str = "default", arrays: dict[str, Any] | None = None) -> None:
+        self.method = method
+        self._find_faces: Callable[[RangeImage], list[Face]]
+        if method == "default":
+            from nasion.pipeline.detection import default
+
+            self._find_faces = default.find_faces
+        elif method == "colombo":
+            from nasion.pipeline.detection import colombo
+
+            self._find_faces = partial(colombo.find_faces, arrays=arrays)
+        else:
+            raise NasionError(f"there is no detection method {method!r}: choose default or colombo")
+
+    def detect(self, scan: Scan) -> list[Face]:
+        """Every face in the scan, best first."""
+        faces = self._find_faces(scan) if isinstance(scan, RangeImage) else self._in_mesh(scan)
+        return sorted(faces, key=_merit, reverse=True)
+
+    def _in_mesh(self, mesh: Mesh) -> list[Face]:
+        from nasion.pipeline import views
+
+        faces: list[Face] = []
+        seen = [face for image in views.range_images(mesh) for face in self._find_faces(image)]
+        for face in sorted(seen, key=_merit, reverse=True):
+            if not any(_same(face, kept) for kept in faces):
+                faces.append(face)
+        if faces and not views.is_single_view(mesh):
+            # A whole head can be looked at from straight in front, wherever it happens to point.
+            again = (self._find_faces(views.view_from(mesh, face.transform)) for face in faces)
+            return [next((f for f in found if _same(f, face)), face) for face, found in zip(faces, again, strict=True)]
+        return faces
+
+
+def _merit(face: Face) -> float:
+    """Among faces that are all but certain, the better seen comes first."""
+    return face.score * (1 + face.quality.score)
+
+
+def _same(face: Face, other: Face) -> bool:
+    return math.dist(face.landmarks["nose_tip"], other.landmarks["nose_tip"]) < _SAME_FACE_MM

@@ -1,0 +1,71 @@
+"""How fit a scan is for naming its face, and what its subject can do about it."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from nasion.pipeline.arrays import Flags, transformed
+from nasion.pipeline.detection.landmarks import face_model
+from nasion.pipeline.face import Quality
+from nasion.pipeline.fitting import STEEPEST_COSINE, Fit
+from nasion.pipeline.range_image import RangeImage
+
+# A scan further than this outside the fitted face shows something in front of it.
+COVERED_MM = 7.0
+_ADVISED_BELOW = 0.85
+_STRIPE_MM = 5.0
+
+
+@cache
+def _middle() -> Flags:
+    """The model's points between brows and chin."""
+    x, y, _ = face_model().points.T
+    return np.hypot(x / 58, (y + 5) / 72) < 1
+
+
+def agreement(fit: Fit) -> float:
+    """The share of the middle of the face, where the scan has it, that lies on the model."""
+    offsets = np.abs(fit.offsets_mm[_middle()])
+    return np.count_nonzero(offsets < 4) / max(np.count_nonzero(offsets >= 0), 1)
+
+
+def stripes_mm(fit: Fit) -> float:
+    """How far whole rows of the scan stand off the model, as when the head moved during a laser's sweep."""
+    model = face_model()
+    used = (np.abs(fit.offsets_mm) < COVERED_MM) & (model.trust > 0.9) & (fit.cosines > 0.5)
+    stripe = (model.points[used] @ fit.to_camera[1, :3] / _STRIPE_MM + 40).astype(int)
+    offsets = fit.offsets_mm[used]
+    count, total = np.bincount(stripe), np.bincount(stripe, offsets)
+    if len(offsets) < 2 * np.count_nonzero(count) + 1:
+        return 0.0
+    between = (total**2 / np.maximum(count, 1)).sum()
+    by_chance = (offsets @ offsets - between) * np.count_nonzero(count) / (len(offsets) - np.count_nonzero(count))
+    return math.sqrt(max(between - 2 * by_chance, 0) / len(offsets))
+
+
+def assess(image: RangeImage, fit: Fit, glasses: bool) -> Quality:
+    """The score is the product of one mark for each thing that can go wrong; a low mark gives advice."""
+    tip = fit.to_camera[:3, 3]
+    left, up, forward = (-tip @ fit.to_camera[:3, :3] / np.linalg.norm(tip)).tolist()
+    yaw, pitch = math.degrees(math.atan2(-left, forward)), math.degrees(math.asin(max(min(-up, 1), -1)))
+    pixel_mm = tip[2] / min(image.camera.fx, image.camera.fy)
+    facing = _middle() & (fit.cosines > STEEPEST_COSINE)
+    offsets, count = fit.offsets_mm[facing], max(np.count_nonzero(facing), 1)
+    pixels = image.camera.project(transformed(face_model().points[facing], fit.to_camera))
+    outside = np.count_nonzero(((pixels < 0) | (pixels > image.depth_mm.shape[::-1])).any(axis=1)) / count
+    hidden = np.count_nonzero(~(offsets < COVERED_MM)) / count - outside
+    marks = [
+        ("turn right" if yaw > 0 else "turn left", _mark(abs(yaw), 15, 45, 75)),
+        ("chin down" if pitch > 0 else "chin up", _mark(abs(pitch), 15, 38, 65)),
+        ("move closer", _mark(pixel_mm, 3.0, 4.8, 7.0)),
+        ("move to the middle of the view", _mark(outside, 0.01, 0.15, 0.5)),
+        ("remove glasses" if glasses else "uncover your face", min(_mark(hidden, 0.15, 0.35, 0.7), 1 - 0.25 * glasses)),
+        ("hold still", _mark(stripes_mm(fit), 0.4, 0.8, 1.4)),
+    ]
+    advice = [advice for advice, mark in sorted(marks, key=lambda pair: pair[1]) if mark < _ADVISED_BELOW]
+    return Quality(math.prod(mark for _, mark in marks), advice)
+
+
+def _mark(fault: float, harmless: float, halving: float, ruinous: float) -> float:
+    return float(np.interp(fault, (harmless, halving, ruinous), (1, 0.5, 0.05)))
