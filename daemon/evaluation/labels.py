@@ -10,7 +10,7 @@ from nasion.daemon.evaluation.table import Row, read_table
 from nasion.daemon.reading import expanded, person_of
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.evaluation.trials import LabelledScan, Role, Trials, listed_pairs
-from nasion.pipeline.names import name_key
+from nasion.pipeline.names import name_key, printable
 
 ROLES: dict[str, Role | None] = {
     "": None,
@@ -18,8 +18,8 @@ ROLES: dict[str, Role | None] = {
     **dict.fromkeys(["probe", "query", "test"], "probe"),
 }
 SAME = {
-    **dict.fromkeys(["1", "1.0", "yes", "y", "true", "same", "genuine"], True),
-    **dict.fromkeys(["0", "0.0", "no", "n", "false", "different", "impostor"], False),
+    **dict.fromkeys(["1", "yes", "y", "true", "same", "genuine"], True),
+    **dict.fromkeys(["0", "no", "n", "false", "different", "impostor"], False),
 }
 _SCANS, _PAIRS = ("file", "person"), ("file1", "file2", "same")
 # A column with more values than this holds something like dates, and no conditions to compare.
@@ -81,7 +81,7 @@ def _from_manifest(rows: Sequence[Row], folder: Path) -> list[LabelledScan]:
     scans: dict[Path, LabelledScan] = {}
     spellings: dict[str, str] = {}
     for row, tags in zip(rows, _tags(rows, {*_SCANS, "role"}), strict=True):
-        file, person = _file(row, "file", folder), row.required("person")
+        file, person = _file(row, "file", folder), row.name("person")
         scan = LabelledScan(str(file), spellings.setdefault(name_key(person), person), row.choice("role", ROLES), tags)
         if scans.setdefault(file.resolve(), scan) != scan:
             raise NasionError(f"{row.place}: {row.cells['file']} is listed before, with other labels")
@@ -119,7 +119,9 @@ def _file(row: Row, column: str, folder: Path) -> Path:
     try:
         file.stat()
     except (OSError, ValueError) as error:
-        raise NasionError(f"{row.place}: {file} cannot be found; paths start from the manifest's folder") from error
+        raise NasionError(
+            f"{row.place}: {printable(str(file))} cannot be found; paths start from the manifest's folder"
+        ) from error
     return file
 
 

@@ -3,12 +3,13 @@
 import csv
 import io
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.names import name_key
+from nasion.pipeline.names import clean_name, name_key, printable
 
 Choice = TypeVar("Choice")
 MOST_BYTES = 200_000_000
@@ -36,11 +37,23 @@ class Row:
             raise NasionError(f"{self.place}: the {column} is missing")
         return self.cells[column]
 
+    def name(self, column: str) -> str:
+        text = self.required(column)
+        try:
+            return clean_name(text)
+        except NasionError as error:
+            raise NasionError(f"{self.place}: {error}") from error
+
     def choice(self, column: str, choices: Mapping[str, Choice]) -> Choice:
+        """Case does not count, nor how a number is formatted."""
         text = self.cells.get(column, "")
-        if text.casefold() not in choices:
-            raise NasionError(f'{self.place}: {column} is "{text}", not one of {", ".join(filter(None, choices))}')
-        return choices[text.casefold()]
+        key = name_key(text)
+        with suppress(ValueError):
+            key = f"{float(key.replace(',', '.')):g}"
+        if key not in choices:
+            listed = ", ".join(filter(None, choices))
+            raise NasionError(f'{self.place}: {column} is "{printable(text)}", not one of {listed}')
+        return choices[key]
 
 
 def read_table(file: Path, *layouts: Sequence[str]) -> list[Row]:

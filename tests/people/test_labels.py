@@ -58,6 +58,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(labels, text):
         ("", "no heading"),
         ("file,person\n", "lists no scans"),
         (CLEAN.replace("sim-02", ""), "line 4: the person is missing"),
+        (CLEAN.replace("sim-02", "sim-02\0"), "line 4: .* control character"),
         (CLEAN.replace("probe", "prob"), 'line 3: role is "prob"'),
         (CLEAN.replace("s/b", "s/x"), "line 3: .*x.wrl cannot be found"),
         (CLEAN.replace("s/c", "s/../s/a"), "line 4: .* listed before"),
@@ -74,7 +75,7 @@ def test_a_faulty_manifest_is_refused_with_its_line(labels, text, cause):
 
 
 def test_pairs_are_the_only_trials_and_carry_their_tags(labels):
-    trials = labels("file1,file2,same,tags\ns/a.wrl,s/b.wrl,TRUE,smile;hat\ns/b.wrl,s/c.wrl,no,hat\n")
+    trials = labels("file1,file2,same,tags\ns/a.wrl,s/b.wrl,TRUE,smile;hat\ns/b.wrl,s/c.wrl,0.00E+00,hat\n")
     assert (trials.probe.tolist(), trials.genuine.tolist()) == ([1, 2], [True, False])
     assert (trials.with_tag("smile").tolist(), trials.with_tag("hat").tolist()) == ([True, False], [True, True])
 
