@@ -49,5 +49,6 @@ def _units_of(depth: NDArray[np.float32], fractional: bool) -> str:
         if _USUAL_DEPTH_MM[0] <= near * MM_PER_UNIT[units] <= _USUAL_DEPTH_MM[1] / (1 if units == "m" else 2):
             return units
     raise ScanError(
-        f"its units are in doubt: the nearer depths are about {near:.3g}; give mm_per_unit in its camera file, or --units"
+        f"its units are in doubt: the nearer depths are about {near:.3g}; "
+        "give mm_per_unit in its camera file, or --units"
     )

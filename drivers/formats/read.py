@@ -58,6 +58,13 @@ def read_bytes(
         return _read(PurePath(name), bytes(content), (sidecars or {}).get, units, view, camera)
 
 
+def warm_up() -> None:
+    """Compile or load every reader's loops now, so that no scan waits for them. glTF's library is left for later."""
+    for reader in {*READERS.values(), "units"} - {"gltf"}:
+        import_module(f"{__package__}.{reader}")
+    import_module("nasion.pipeline.views.cloud_surface")
+
+
 def _read(
     name: PurePath,
     content: bytes,

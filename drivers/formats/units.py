@@ -10,6 +10,8 @@ from nasion.drivers.formats.scan_file import Geometry
 from nasion.pipeline.arrays import Floats, Ints
 from nasion.pipeline.conventions import MM_PER_UNIT
 from nasion.pipeline.scan import Mesh
+from nasion.pipeline.views import outline, survey
+from nasion.pipeline.views.viewpoints import scanner_distance
 
 UNIT_WORDS = {units: units for units in MM_PER_UNIT} | {"inch": "in", "inches": "in"}
 UNIT_WORDS |= {
@@ -19,6 +21,14 @@ UNIT_WORDS |= {
 }
 _UNITS_COMMENT = re.compile(r"\bunits?\b(?: are| is| in(?= \w))?[ \t:=]+([a-z]+)|\buses ([a-z]+) as units")
 _LARGEST = 1e15
+_SCAN_MM = (100, 30_000)
+_RANGE_MM = (140, 5000)
+_LARGEST_USUAL_ROOM_M = 15
+_LARGEST_PERSON_CM = 160
+_LARGEST_SCENE_CM = 1500
+# From a closely cropped face to a head with much hair. The band is narrower than an inch is to a centimetre.
+_HEAD_WIDTH_MM = (104, 262)
+_FLATTEST_HEAD, _FLATTEST_BUST = 0.45, 0.6
 
 
 def units_in_comment(content: bytes) -> str | None:
@@ -48,7 +58,45 @@ def _finite(points: Floats, triangles: Ints) -> tuple[Floats, Ints]:
 
 
 def _worked_out(mesh: Mesh, likely: str | None) -> str:
-    from nasion.pipeline.views.survey import pieces_of, sample_of
+    """From the scan's size, the scanner's distance and the width of a head's outline; never by looking for a face."""
+    sample = survey.sample_of(mesh, 1024)
+    pieces = survey.pieces_of(sample)
+    size = survey.size_of(np.concatenate([pieces[0], *(piece for piece in pieces if len(piece) >= len(sample) / 10)]))
+    usual = "mm" if size >= _SCAN_MM[0] else "m" if size <= _LARGEST_USUAL_ROOM_M else None
+    possible = [units for units, mm in MM_PER_UNIT.items() if _SCAN_MM[0] <= size * mm <= _SCAN_MM[1]]
+    if usual and (len(possible) < 2 or size > _LARGEST_SCENE_CM):
+        return usual
+    if (distance := scanner_distance(mesh)) is not None:
+        in_range = [units for units in possible if _RANGE_MM[0] <= distance * MM_PER_UNIT[units] <= _RANGE_MM[1]]
+        if len(possible := in_range or possible) == 1:
+            return possible[0]
+    elif survey.size_of(pieces[0]) > _LARGEST_PERSON_CM and likely not in ("cm", "in"):
+        return "mm"
+    if likely not in possible and not (likely == "mm" and size > _LARGEST_USUAL_ROOM_M):
+        likely = None
+    by_head = _units_of_head(mesh, possible, may_be_room=usual == "m")
+    if by_head is None:
+        found = likely or (usual if usual in possible else None)
+    elif by_head in (likely, usual) or (likely in (None, "m") and (usual != "mm" or distance is not None)):
+        found = by_head
+    else:
+        found = None
+    if found is None:
+        sizes = " or ".join(
+            f"{size * MM_PER_UNIT[units]:,.0f} mm if in {units}" for units in dict.fromkeys(["mm", *possible])
+        )
+        raise ScanError(
+            f"its units are in doubt: it measures {sizes}; give --units, or `units` in the source's settings"
+        )
+    return found
 
-    size = np.ptp(pieces_of(sample_of(mesh))[0], axis=0).max()
-    return "mm" if size > 100 else "cm" if size > 15 else "in" if size > 6 else "m"
+
+def _units_of_head(mesh: Mesh, possible: list[str], may_be_room: bool) -> str | None:
+    sample = survey.sample_of(mesh, 8192)
+    for piece in survey.pieces_of(sample)[:4]:
+        width = outline.head_width(piece) or 0
+        for units in possible:
+            fits = _HEAD_WIDTH_MM[0] <= width * MM_PER_UNIT[units] <= _HEAD_WIDTH_MM[1]
+            if fits and outline.flat_share(piece) < (_FLATTEST_HEAD if may_be_room else _FLATTEST_BUST):
+                return units
+    return None

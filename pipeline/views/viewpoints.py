@@ -66,6 +66,18 @@ def has_one_side(mesh: Mesh) -> bool:
     return all(len(_directions(mesh, piece)) < len(DIRECTIONS) for piece in _subjects(sample)[:1])
 
 
+def scanner_distance(mesh: Mesh) -> float | None:
+    """How far the nearer points are from the scanner, if their rays show that it stood at the origin. Any units do."""
+    sample = survey.sample_of(mesh)
+    points = sample @ _AXES[_direction_to(survey.middle(sample))]
+    return float(survey.middle(points[:, 2], 0.05)) if lattice.camera_of(points) else None
+
+
+def direction_of(image: RangeImage) -> str:
+    """The axis of the scan along which a view looks."""
+    return _direction_to(image.transform[:3, 2])
+
+
 def frontal_view(mesh: Mesh, transform: Floats, radius_mm: float) -> RangeImage:
     camera = transform @ rigid(_AXES["-z"], (0, 0, _DISTANCE_MM))
     nose = transform[:3, 3]
@@ -91,11 +103,15 @@ def _directions(mesh: Mesh, piece: Floats) -> list[str]:
 def _seen_from_origin(mesh: Mesh, sample: Floats) -> str | None:
     """The direction in which a scanner at the origin would have nearly all of the sample in view."""
     centre = survey.middle(sample)
-    axis = int(np.abs(centre).argmax())
-    direction = "-+"[int(centre[axis] > 0)] + "xyz"[axis]
-    if mesh.view not in ("auto", direction) or not _SCANNER_RANGE_MM[0] < abs(centre[axis]) < _SCANNER_RANGE_MM[1]:
+    direction = _direction_to(centre)
+    if mesh.view not in ("auto", direction) or not _SCANNER_RANGE_MM[0] < np.abs(centre).max() < _SCANNER_RANGE_MM[1]:
         return None
     return direction if _in_view(sample @ _AXES[direction]).mean() > 0.9 else None
+
+
+def _direction_to(point: Floats) -> str:
+    axis = int(np.abs(point).argmax())
+    return "-+"[int(point[axis] > 0)] + "xyz"[axis]
 
 
 def _in_view(points: Floats) -> Floats:

@@ -11,7 +11,9 @@ from nasion.drivers.formats import limits, numbers
 from nasion.drivers.formats.errors import ScanError, cut_short, damaged, line_at, word_at
 
 _TOKEN = re.compile(
-    rb'(?:[\0- ,]++|#[^\r\n]*+)*+(?:([-+.]?\.?\d|-?(?i:nan|inf)\b(?![ \t]*\{))|("(?:[^"\\]++|\\.)*+"|[^\0- ,#"{}\[\]()|]++|.|))',
+    rb"(?:[\0- ,]++|#[^\r\n]*+)*+"  # Blanks and comments, then
+    rb"(?:([-+]?\.?\d|-?(?i:nan|inf)\b(?![ \t]*\{))"  # the start of a number, or
+    rb'|("(?:[^"\\]++|\\.)*+"|[^\0- ,#"{}\[\]()|]++|.|))',  # a string, a word, a bracket or the end.
     re.DOTALL,
 )
 _END_OF_LINE = re.compile(rb"[\r\n]|$")
