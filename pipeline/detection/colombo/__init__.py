@@ -1,0 +1,7 @@
+"""Colombo, Cusano and Schettini, "3D face detection using curvature analysis", Pattern Recognition 39 (2006)."""
+
+from nasion.pipeline.detection.colombo.fitting import fit
+from nasion.pipeline.detection.colombo.search import find_faces
+from nasion.pipeline.detection.colombo.settings import AS_PUBLISHED, Settings
+
+__all__ = ["AS_PUBLISHED", "Settings", "find_faces", "fit"]

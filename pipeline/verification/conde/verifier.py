@@ -1,0 +1,82 @@
+"""Conde's method as a `Verifier`. A template is 150 components and two flags; a reference is an SVM's hyperplane."""
+
+import hashlib
+from collections.abc import Mapping
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from nasion.pipeline import models
+from nasion.pipeline.arrays import Floats, Ints
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.smoothing import ROUGH_MM
+from nasion.pipeline.verification.conde.depth_map import DepthMap, depth_map
+from nasion.pipeline.verification.conde.equalisation import parse_equalisation
+from nasion.pipeline.verification.conde.fitting import fit_subspace
+from nasion.pipeline.verification.conde.subspace import Subspace, svm_scores, train_person_svm
+
+# Raise this when a change to the code alters templates.
+_REVISION = 1
+_ROUGH, _USABLE = -2, -1
+# Real strangers score higher than simulated ones: they share whatever sets their sensor apart from the cohort's.
+_MARGINS = (0.08, 0.25)  # smooth scans, rough scans
+# No score is this high, since components and normals are at most of unit length.
+_OUT_OF_REACH = 2.0
+
+
+class CondeVerifier:
+    """`arrays` come from `fit`. An `equalisation` other than the shipped one refits the subspace to the cohort."""
+
+    def __init__(self, arrays: Mapping[str, Any] | None = None, equalisation: str | None = None) -> None:
+        self._arrays = {**models.load("conde"), **(arrays or {})}
+        if equalisation and str(parse_equalisation(equalisation)) != self.equalisation:
+            if arrays:
+                raise NasionError(f"this model was fitted with the equalisation {self.equalisation}: fit it again")
+            self._arrays |= fit_subspace(self._arrays, equalisation)
+        self._arrays |= {name: self._arrays[name].astype(np.float32) for name in ("basis", "strangers")}
+        self._subspace = Subspace.stored(self._arrays)
+        digest = hashlib.sha256()
+        for name in sorted(self._arrays.keys() - {"cohort_steps"}):
+            digest.update(self._arrays[name].tobytes())
+        self.model_id = f"conde-{_REVISION}-{digest.hexdigest()[:12]}"
+
+    @property
+    def equalisation(self) -> str:
+        return str(self._arrays["equalisation"].tobytes(), "ascii")
+
+    def template(self, surface: RangeImage) -> Floats:
+        return self.template_of(depth_map(surface, self._arrays))
+
+    def template_of(self, found: DepthMap) -> Floats:
+        return np.r_[self._subspace.project(found.grey), found.roughness_mm > ROUGH_MM, found.usable].astype(np.float32)
+
+    def fuse(self, templates: Floats) -> Floats:
+        """The plain mean, whose score is the mean of the frames' scores: more frames never make a stranger's rise."""
+        templates = _usable(templates)
+        return np.r_[templates[:, :_ROUGH].mean(axis=0), templates[:, _ROUGH:].max(axis=0)]
+
+    def reference(self, templates: Floats) -> Floats:
+        return train_person_svm(_usable(templates)[:, :_ROUGH], self._arrays["strangers"])
+
+    def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
+        scores = svm_scores(template[:_ROUGH], references)
+        best = np.argsort(-scores)[:top]
+        return best, scores[best]
+
+    def threshold(self, template: Floats, false_accept_rate: float) -> float:
+        rough = int(template[_ROUGH])
+        centre, spread, _ = self._arrays["score_statistics"][rough].tolist()
+        threshold = centre - spread * NormalDist().inv_cdf(false_accept_rate) + _MARGINS[rough]
+        return threshold if template[_USABLE] else max(threshold, _OUT_OF_REACH)
+
+    def is_telling(self, template: Floats, threshold: float) -> bool:
+        """Whether a fair share of such scans of an enrolled person would pass."""
+        _, spread, own = self._arrays["score_statistics"][int(template[_ROUGH])].tolist()
+        return bool((own + spread / 2) * np.linalg.norm(template[:_ROUGH]) >= threshold)
+
+
+def _usable(templates: Floats) -> Floats:
+    """The templates whose three points were found, or all if none were."""
+    return templates[templates[:, _USABLE] == templates[:, _USABLE].max()]
