@@ -62,6 +62,9 @@ class Client:
     def ask(self, request: Message, timeout_s: float | None = None) -> Any:
         return self.exchange(request, timeout_s=timeout_s)[0]
 
+    def is_connected(self, timeout_s: float) -> bool:
+        return bool(self._socket.poll(int(timeout_s * 1000), zmq.POLLOUT))
+
     def read(self, after: int | None, limit: int = 100, wait: float = 0.0) -> requests.Page:
         return self.ask(requests.Read(after, limit, wait))
 
@@ -90,7 +93,7 @@ class Client:
         self.close()
 
     def _send(self, data: bytes, timeout_s: float) -> None:
-        if not self._socket.poll(int(timeout_s * 1000), zmq.POLLOUT):
+        if not self.is_connected(timeout_s):
             hint = "is it running, and does it know this key?" if self.address.key_file else "is it running?"
             raise UnreachableError(f"no station answers at {self.address}: {hint}")
         while self._hangups.poll(0):

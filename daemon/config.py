@@ -82,6 +82,13 @@ def load_settings(
     return replace(settings, state=state, gallery=gallery and gallery.absolute(), sources=sources)
 
 
+def table_of(settings: Settings) -> dict[str, Any]:
+    """Every setting, as a file would give it. `settings_from_table` is the way back."""
+    table = msgspec.to_builtins(settings, enc_hook=lambda path: str(path.absolute()))
+    table["sources"] = {name: {"driver": own["driver"], **own["settings"]} for name, own in table["sources"].items()}
+    return dict(table)
+
+
 def source_entry(table: dict[str, Any], base: Path) -> SourceEntry:
     """A source from its table. Relative paths are taken from `base`."""
     own = dict(table)
@@ -96,7 +103,7 @@ def _read(file: Path) -> Settings:
             text = opened.read(LARGEST_FILE_BYTES + 1)
         if len(text) > LARGEST_FILE_BYTES:
             raise NasionError(f"a settings file holds at most {LARGEST_FILE_BYTES >> 20} MB")
-        return _parse(tomllib.loads(text), file.absolute().parent)
+        return settings_from_table(tomllib.loads(text), file.absolute().parent)
     except OSError as error:
         raise NasionError(f"{file}: {error.strerror}") from error
     except UnicodeError as error:
@@ -107,7 +114,7 @@ def _read(file: Path) -> Settings:
         raise NasionError(f"{file}: {error}") from error
 
 
-def _parse(table: dict[str, Any], base: Path) -> Settings:
+def settings_from_table(table: dict[str, Any], base: Path = Path()) -> Settings:
     tables = table.pop("sources", {})
     if not isinstance(tables, dict) or not all(isinstance(own, dict) for own in tables.values()):
         raise NasionError("each source is a table of its own, headed [sources.NAME]")

@@ -7,7 +7,7 @@ from typing import Any
 import structlog
 
 
-def start_logging(part: str, verbose: bool = False) -> None:
+def start_logging(part: str, quiet: bool = False) -> None:
     readable = sys.stderr.isatty()
     ending: list[Any] = (
         # The default formatter would print local variables, which may hold names.
@@ -22,7 +22,7 @@ def start_logging(part: str, verbose: bool = False) -> None:
             structlog.processors.TimeStamper("%H:%M:%S" if readable else "iso", utc=not readable),
             *ending,
         ],
-        wrapper_class=structlog.make_filtering_bound_logger(logging.DEBUG if verbose else logging.INFO),
+        wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING if quiet else logging.INFO),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
     structlog.contextvars.bind_contextvars(part=part)

@@ -59,6 +59,11 @@ class Sender:
         self._thread = threading.Thread(target=self._talk, name=f"send-{source_id}", daemon=True)
         self._thread.start()
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether no outcome is owed, and none waits to be fetched."""
+        return not (self._held or self._outcomes)
+
     def wait_for_room(self, timeout_s: float | None = None) -> bool:
         with self._changed:
             return self._changed.wait_for(self._has_room, timeout_s)

@@ -1,10 +1,23 @@
 """What every long-running part shares: stopping on a signal, and telling systemd or a supervisor of its progress."""
 
+import ctypes
 import os
 import signal
 import socket
 import time
 from contextlib import suppress
+
+_SET_PARENT_DEATH_SIGNAL, _SET_NAME = 1, 15
+
+
+def stop_with_parent(number: signal.Signals) -> None:
+    """Have the kernel send this signal when the parent ends, however it ends."""
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(number))
+
+
+def name_process(name: str) -> None:
+    """As `top` shows it."""
+    ctypes.CDLL(None).prctl(_SET_NAME, name.encode())
 
 
 class Stop:
@@ -36,7 +49,7 @@ class Notifier:
         address = os.environ.get("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
-        self._every_s = min(int(os.environ.get("WATCHDOG_USEC") or 4_000_000) / 4e6, 1.0)
+        self.every_s = min(int(os.environ.get("WATCHDOG_USEC") or 4_000_000) / 4e6, 1.0)
         self._fed_at = 0.0
 
     def ready(self) -> None:
@@ -44,7 +57,7 @@ class Notifier:
 
     def progress(self) -> None:
         """Call from the loop that does the work, and from nowhere else, so that a stuck loop starves the watchdog."""
-        if time.monotonic() - self._fed_at >= self._every_s:
+        if time.monotonic() - self._fed_at >= self.every_s * 0.9:
             self._fed_at = time.monotonic()
             self._tell("WATCHDOG=1")
 

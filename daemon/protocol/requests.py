@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from nasion.daemon.protocol.content import DepthLayout, Layout
-from nasion.daemon.protocol.events import Event, Result
+from nasion.daemon.protocol.events import Event, PersonChanged, Result
 from nasion.daemon.protocol.health import Health
 from nasion.daemon.protocol.wire import Count, Done, Failure, Label, Message, Number, SourceId, Time
 
@@ -141,7 +141,10 @@ class PersonEntry(msgspec.Struct):
 
 
 class People(Message):
+    """`changes` are the gallery's newest edits, or that person's, newest first and without a `seq`."""
+
     people: list[PersonEntry]
+    changes: list[PersonChanged] = msgspec.field(default_factory=list)
 
 
 class Rename(Edit):

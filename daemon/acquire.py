@@ -1,0 +1,102 @@
+"""Running drivers, each on a thread, and sending what they capture to the bus."""
+
+import select
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+
+import structlog
+
+from nasion.daemon.config import SourceEntry
+from nasion.daemon.sender import Sender
+from nasion.daemon.service import Notifier, Stop
+from nasion.daemon.state import StateFolder, exclusive, private_folder
+from nasion.daemon.transport import Address
+from nasion.drivers.capture import Condition
+from nasion.drivers.registry import load_driver
+from nasion.drivers.source import Source
+from nasion.pipeline.errors import NasionError
+
+log = structlog.get_logger()
+TURN_S = 0.5
+REOPEN_AFTER_S = 2.0
+STUCK_AFTER_S = 20.0
+
+
+def acquire(sources: Mapping[str, SourceEntry], state: StateFolder, address: Address) -> None:
+    """Run until told to stop. `state` holds the sources' own folders, on a host with a bus or without."""
+    stop, notifier = Stop(), Notifier()
+    with ExitStack() as stack:
+        feeds = []
+        for source_id, entry in sources.items():
+            private_folder(state.path)
+            folder = private_folder(state.spool / source_id)
+            stack.enter_context(exclusive(folder / "lock", f"the source {source_id} is already running", 3.0))
+            driver = load_driver(entry.driver)
+            sender = stack.enter_context(Sender(address, source_id, driver.policy))
+            feeds.append(Feed(lambda d=driver, e=entry, f=folder: d(e.settings, f), sender, stop))  # type: ignore[misc]
+        notifier.ready()
+        while not stop:
+            if all(time.monotonic() - feed.turned < STUCK_AFTER_S for feed in feeds):
+                notifier.progress()
+            select.select([stop], [], [], 1.0)
+        notifier.stopping()
+        for feed in feeds:
+            feed.thread.join(4 * TURN_S + 2)
+
+
+class Feed:
+    """A driver that fails is shown as a problem and opened again, as when a camera is unplugged and comes back."""
+
+    def __init__(self, open_source: Callable[[], Source], sender: Sender, stop: Stop) -> None:
+        self._open, self._sender, self._stop = open_source, sender, stop
+        self._problem: str | None = None
+        self.turned = time.monotonic()
+        self.thread = threading.Thread(target=self._run, name=sender.source_id, daemon=True)
+        self.thread.start()
+
+    def _run(self) -> None:
+        while not self._stop:
+            try:
+                with self._open() as source:
+                    self._pump(source)
+            except Exception as error:
+                expected = isinstance(error, NasionError | OSError)
+                self._show(Condition(str(error) if expected else f"the driver failed: {error!r}"), not expected)
+                self.turned = time.monotonic()
+                select.select([self._stop], [], [], REOPEN_AFTER_S)
+
+    def _pump(self, source: Source) -> None:
+        sender, followed, finished = self._sender, None, False
+        sender.policy = source.policy
+        while not self._stop:
+            self.turned = time.monotonic()
+            for frame_id, outcome in sender.outcomes():
+                source.settle(frame_id, outcome)
+            if sender.standing and followed != (followed := (sender.standing.journal_id, sender.standing.retries)):
+                source.follow(*followed)
+            self._show(Condition(sender.refusal) if sender.refusal else source.condition())
+            if finished:
+                select.select([self._stop], [], [], TURN_S)
+            elif sender.wait_for_room(TURN_S):
+                try:
+                    # Sooner while an answer is owed, so that the driver can let go of its copy.
+                    capture = source.take(TURN_S if sender.is_settled else TURN_S / 10)
+                except EOFError:
+                    log.info("the source has ended", source_id=sender.source_id)
+                    finished, capture = True, None
+                if capture:
+                    sender.send(capture)
+        sender.flush(TURN_S)
+        for frame_id, outcome in sender.outcomes():
+            source.settle(frame_id, outcome)
+
+    def _show(self, condition: Condition, with_traceback: bool = False) -> None:
+        self._sender.condition = condition
+        if condition.problem != self._problem:
+            self._problem, source_id = condition.problem, self._sender.source_id
+            if condition.problem:
+                log.warning("a source has a problem", source_id=source_id, cause=self._problem, exc_info=with_traceback)
+            else:
+                log.info("the source is well again", source_id=source_id)

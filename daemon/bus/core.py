@@ -1,0 +1,212 @@
+"""A frame's way through the bus: queued, worked on, named, committed, and only then acknowledged and published."""
+
+import shutil
+import time
+from dataclasses import dataclass, field
+
+import structlog
+
+from nasion.daemon import erasure
+from nasion.daemon.bus.crew import Crew
+from nasion.daemon.bus.gateway import Gateway
+from nasion.daemon.bus.lanes import Lane, Lanes, Task
+from nasion.daemon.bus.readers import Readers, Taps
+from nasion.daemon.bus.recent import Recent
+from nasion.daemon.bus.recognition import Recognition
+from nasion.daemon.config import Settings
+from nasion.daemon.journal import Journal, JournalError, frame_digest
+from nasion.daemon.naming import named_result
+from nasion.daemon.protocol.events import Event, Result
+from nasion.daemon.protocol.frames import Ack
+from nasion.daemon.protocol.requests import Tried
+from nasion.daemon.tracking import SILENCE_S
+from nasion.drivers.capture import Outcome
+from nasion.pipeline.gallery import Gallery
+
+log = structlog.get_logger()
+_EXPIRED_AT_A_TIME = 400
+_COMMITS_PER_CHECKPOINT = 50
+
+
+@dataclass
+class Batch:
+    """What one commit will hold. It waits here for as long as the disk refuses it."""
+
+    events: list[Event] = field(default_factory=list)
+    results: list[tuple[Lane, Task, Result, bool]] = field(default_factory=list)
+
+
+class Core:
+    """`halted` says why no frame is being taken on, if none is."""
+
+    def __init__(
+        self, settings: Settings, journal: Journal, gallery: Gallery, gateway: Gateway, progress: erasure.Progress
+    ) -> None:
+        self.settings, self.journal, self.gallery, self.gateway = settings, journal, gallery, gateway
+        self.state, self.progress = settings.folder, progress
+        self.started_at, self.free_bytes = time.time(), 0
+        self._short_of_space: str | None = None
+        self.write_error: str | None = None
+        keep_s = settings.journal.keep_pictures_minutes * 60
+        self.lanes = Lanes(journal)
+        self.crew = Crew(self.lanes, previews=keep_s > 0)
+        self.recognition = Recognition(settings, gallery, journal)
+        self.recent = Recent(self.state.recent, keep_s)
+        self.readers = Readers(journal, gateway, self.recognition.names)
+        self.taps = Taps(self.recognition.names)
+        self._batch = Batch(self.recognition.end_tracks_of_last_run())
+        self._commits, self._setup_id, self._behind_gallery = 0, "", True
+        # A tried scan's number is negative, and differs from those of earlier runs whose pictures may remain.
+        self._trial_seq = -int(self.started_at * 1000)
+        if "gallery_number" not in journal.notes:
+            journal.append([], notes={"gallery_number": gallery.number})
+        self.brief_workers()
+
+    @property
+    def halted(self) -> str | None:
+        return self.write_error or self._short_of_space
+
+    def advance(self) -> None:
+        """Workers get their next frames first, so that they are busy while the bus writes."""
+        if not self.halted:
+            self.crew.hand_out()
+        if any(task.analysis and not task.concluded for lane in self.lanes.all() for task in lane.tasks.values()):
+            self.follow_gallery()
+            for lane in self.lanes.all():
+                for task in lane.take_analysed(time.monotonic()):
+                    self._conclude(lane, task)
+        if not self.write_error:
+            self.commit()
+        self.recent.write_finished()
+
+    def commit(self) -> None:
+        batch, notes = self._batch, self.recognition.notes
+        if not (batch.events or notes):
+            return
+        settled = [(task, _outcome(result)) for _, task, result, _ in batch.results if task.frame.policy == "every"]
+        ledger = [(frame_digest(task.frame.source_id, task.frame.frame_id), outcome) for task, outcome in settled]
+        try:
+            self.journal.append(batch.events, ledger, notes)
+        except JournalError as error:
+            if not self.write_error:
+                log.error("intake has stopped", cause=str(error))
+            self.write_error = str(error)
+            return
+        self._batch, self.write_error, self.recognition.notes = Batch(), None, {}
+        self.readers.announce(batch.events)
+        for task, outcome in settled:
+            task.peer.send(Ack(task.frame.frame_id, outcome))
+        for lane, task, result, notable in batch.results:
+            self._account(lane, task, result, notable)
+        self.taps.answer_waiting()
+        self._commits += 1
+        if self._commits % _COMMITS_PER_CHECKPOINT == 0:
+            self.journal.checkpoint()
+
+    def follow_gallery(self) -> None:
+        if self.recognition.refresh():
+            self._behind_gallery = True
+            self.readers.drop_cache()
+            self.brief_workers()
+        if not self._behind_gallery or self.write_error:
+            return
+        # What is still unwritten may name somebody who has just been forgotten, so it goes in before the scrub.
+        self.commit()
+        if self.write_error:
+            return
+        changes, events = erasure.catch_up(self.state, self.journal, self.gallery, self.progress)
+        if any(change.kind == "forgotten" for change in changes):
+            self.drop_scans()
+            erasure.wipe_if_due(self.journal)
+        self._behind_gallery = False
+        self.readers.announce(events)
+
+    def drop_scans(self) -> None:
+        """Let go of every scan and event in memory, and keep no picture of the frames that are under way."""
+        self.recent.clear_memory()
+        self.taps.clear()
+        self.readers.drop_cache()
+        for lane in self.lanes.all():
+            for task in lane.tasks.values():
+                task.may_be_kept = False
+
+    def brief_workers(self) -> None:
+        setup, calibrations = self.recognition.setup()
+        if setup.setup_id != self._setup_id:
+            self._setup_id = setup.setup_id
+            self.crew.set_up(setup, calibrations)
+
+    def end_tracks(self, everywhere: bool = False) -> None:
+        for source_id, tracker in self.recognition.trackers.items():
+            lane = self.lanes.by_source.get(source_id)
+            silent = lane is None or (not lane.tasks and (not lane.connected or _has_stopped_streaming(lane)))
+            if tracker.tracks and (everywhere or silent):
+                self._batch.events += self.recognition.end_tracks(source_id)
+
+    def keep_house(self) -> None:
+        """What time alone brings about. Called a few times a second."""
+        self._check_space()
+        self.crew.look_after([peer for peer in self.crew.hands if not self.gateway.may_use(peer)])
+        self.readers.answer_waiting()
+        self.taps.answer_waiting()
+        self.recent.expire()
+        self.end_tracks()
+        self.commit()
+        limits = self.settings.journal
+        if self.journal.expire(time.time() - limits.keep_days * 86400, limits.keep_events, _EXPIRED_AT_A_TIME):
+            self.readers.drop_cache()
+        self.follow_gallery()
+
+    def _check_space(self) -> None:
+        self.free_bytes, was = shutil.disk_usage(self.state.path).free, self._short_of_space
+        self._short_of_space = None
+        if self.free_bytes < (least_mb := self.settings.journal.keep_free_mb) << 20:
+            self._short_of_space = f"the disk is full: less than {least_mb} MB is free in {self.state.path}"
+        if was != self._short_of_space:
+            log.warning("intake has resumed" if was else "intake has stopped", cause=self._short_of_space)
+
+    def _conclude(self, lane: Lane, task: Task) -> None:
+        assert task.analysis is not None
+        if task.analysis.incomplete and task.frame.provisional:
+            lane.remove(task)
+            task.peer.send(Ack(task.frame.frame_id, "incomplete"))
+            return
+        try:
+            result, events = self.recognition.conclude(task)
+        except Exception as error:
+            log.exception("a worker's answer could not be used", source_id=lane.source_id)
+            task.reject(f"the worker's answer could not be used ({type(error).__name__})")
+            result, events = self.recognition.conclude(task)
+        if task.asker:
+            lane.remove(task)
+            self._trial_seq -= 1
+            task.seq = result.seq = self._trial_seq
+            result.time = time.time()
+            self.recent.add(task, notable=True)
+            task.asker.reply(Tried(named_result(result, self.recognition.names)))
+        else:
+            self._batch.events += [result, *events]
+            self._batch.results.append((lane, task, result, bool(events or result.expected)))
+
+    def _account(self, lane: Lane, task: Task, result: Result, notable: bool) -> None:
+        lane.remove(task)
+        now, task.seq = time.monotonic(), result.seq
+        lane.timings.append((now, now - task.arrived))
+        lane.results, lane.skipped, lane.last_result_at = lane.results + 1, lane.skipped + result.skipped, result.time
+        self.recent.add(task, notable)
+        self.taps.add(result, task.data)
+        if result.error is not None:
+            lane.rejected += 1
+            log.warning("rejected a scan", source_id=lane.source_id, seq=result.seq)
+        elif not task.frame.tracked and task.frame.policy == "every":
+            decisions = [face.identity.decision for face in result.faces if face.identity]
+            log.info("result", source_id=lane.source_id, seq=result.seq, faces=decisions)
+
+
+def _outcome(result: Result) -> Outcome:
+    return "done" if result.error is None else "rejected"
+
+
+def _has_stopped_streaming(lane: Lane) -> bool:
+    """Only a camera's silence means anything. A replay may be slow without its faces having left."""
+    return lane.policy == "latest" and bool(lane.timings) and time.monotonic() - lane.timings[-1][0] > SILENCE_S

@@ -1,0 +1,169 @@
+"""Each source's frames, from their arrival until their results are on disk."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from nasion.daemon.bus.gateway import Letter, Peer
+from nasion.daemon.journal import Journal, frame_digest
+from nasion.daemon.protocol.content import UnreadableLayout, check
+from nasion.daemon.protocol.frames import WINDOW_BYTES, WINDOW_FRAMES, Ack, Frame, Report, Standing
+from nasion.daemon.protocol.jobs import Analysis
+from nasion.drivers.capture import Condition, Policy
+from nasion.pipeline.errors import NasionError
+
+SILENT_AFTER_S = 3.0
+MOST_SOURCES = 1024
+# A scan that took this long to arrive shows nobody who is still there.
+STALE_AFTER_S = 60.0
+# A stream does not wait longer than this for a frame whose successors are done.
+STREAM_PATIENCE_S = 0.5
+# Backlogs yield to live scans, but get a turn this often.
+BACKLOG_TURN_S = 2.0
+
+
+@dataclass(eq=False)
+class Task:
+    """A frame in the bus. `asker` is set for a scan that is only being tried. `blame` grows as workers die of it."""
+
+    frame: Frame
+    data: memoryview
+    buffers: list[memoryview]
+    peer: Peer
+    asker: Letter | None = None
+    received_at: float = field(default_factory=time.time)
+    arrived: float = field(default_factory=time.monotonic)
+    not_before: float = 0.0
+    started: bool = False
+    blame: int = 0
+    analysis: Analysis | None = None
+    found: list[memoryview] = field(default_factory=list)
+    concluded: bool = False
+    preview_due: bool = False
+    preview: tuple[Any, memoryview] | None = None
+    may_be_kept: bool = True
+    seq: int = 0
+
+    def reject(self, cause: str) -> None:
+        self.analysis, self.found, self.preview_due = Analysis(0, error=cause), [], False
+
+
+@dataclass
+class Lane:
+    """`tasks` are by frame id, in order of arrival. `timings` are the time and latency of recent results."""
+
+    source_id: str
+    policy: Policy = "every"
+    tasks: dict[str, Task] = field(default_factory=dict)
+    condition: Condition = field(default_factory=Condition)
+    pid: int = 0
+    heard: float = -SILENT_AFTER_S
+    left: bool = False
+    served: float = 0.0
+    results: int = 0
+    rejected: int = 0
+    skipped: int = 0
+    last_result_at: float | None = None
+    timings: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=2048))
+
+    @property
+    def connected(self) -> bool:
+        return not self.left and time.monotonic() - self.heard < SILENT_AFTER_S
+
+    def add(self, task: Task) -> None:
+        if task.frame.policy == "latest":
+            self.tasks = {key: t for key, t in self.tasks.items() if t.started or t.frame.policy == "every"}
+        if isinstance(task.frame.layout, UnreadableLayout):
+            task.reject(task.frame.layout.cause)
+        self.tasks[task.frame.frame_id] = task
+
+    def is_full(self) -> bool:
+        """Twice the window, since a source that restarts finds its earlier frames still here."""
+        held_bytes = sum(len(task.data) for task in self.tasks.values())
+        return len(self.tasks) >= 2 * WINDOW_FRAMES or held_bytes >= 2 * WINDOW_BYTES
+
+    def next_task(self, now: float) -> Task | None:
+        waiting = [t for t in self.tasks.values() if not t.started and not t.analysis and t.not_before <= now]
+        return min(waiting, key=lambda task: task.frame.origin != "live", default=None)
+
+    def take_analysed(self, now: float) -> list[Task]:
+        """Those whose results can be written. A stream's go in the order of its frames."""
+        done, ahead = [], list[Task]()
+        for task in [task for task in self.tasks.values() if not task.concluded]:
+            in_order = task.frame.tracked or task.frame.policy == "latest"
+            if task.analysis is None:
+                ahead += [task] if in_order else []
+                continue
+            if ahead and all(t.frame.policy == "latest" and now - t.arrived > STREAM_PATIENCE_S for t in ahead):
+                while ahead:
+                    self.remove(ahead.pop())
+            if not (in_order and ahead):
+                task.concluded = True
+                done.append(task)
+        return done
+
+    def remove(self, task: Task) -> None:
+        if self.tasks.get(task.frame.frame_id) is task:
+            del self.tasks[task.frame.frame_id]
+
+
+class Lanes:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.by_source: dict[str, Lane] = {}
+        self.trials = Lane("upload")
+
+    def all(self) -> list[Lane]:
+        return [self.trials, *self.by_source.values()]
+
+    def take_frame(self, letter: Letter) -> None:
+        frame: Frame = letter.message
+        check(frame.layout, frame.sizes)
+        lane = self._lane_for(letter)
+        if self._is_accounted_for(lane, frame.frame_id, letter.peer) or (frame.policy == "every" and lane.is_full()):
+            return
+        if frame.policy == "every" and frame.origin == "live" and time.time() - frame.captured_at > STALE_AFTER_S:
+            frame.origin = "backlog"
+        lane.add(Task(frame, letter.data, letter.buffers, letter.peer))
+
+    def take_report(self, letter: Letter) -> None:
+        report: Report = letter.message
+        lane, notes = self._lane_for(letter), self._journal.notes
+        lane.condition, lane.pid, lane.left = report.condition, report.pid, report.leaving
+        missing = [frame_id for frame_id in report.unsettled if not self._is_accounted_for(lane, frame_id, letter.peer)]
+        retries = notes.get("retries/", 0) + notes.get(f"retries/{lane.source_id}", 0)
+        letter.reply(Standing(missing, self._journal.journal_id, retries))
+
+    def next_task(self) -> tuple[Lane, Task] | None:
+        """From the source that has waited longest for a turn."""
+        now = time.monotonic()
+        offers = [(lane, task) for lane in self.all() if lane.tasks and (task := lane.next_task(now))]
+
+        def rank(offer: tuple[Lane, Task]) -> float:
+            return offer[0].served + (0 if offer[1].frame.origin == "live" else BACKLOG_TURN_S)
+
+        return min(offers, key=rank, default=None)
+
+    def _is_accounted_for(self, lane: Lane, frame_id: str, peer: Peer) -> bool:
+        if task := lane.tasks.get(frame_id):
+            task.peer = peer
+            return True
+        outcome = lane.policy == "every" and self._journal.outcome_of(frame_digest(lane.source_id, frame_id))
+        if outcome:
+            peer.send(Ack(frame_id, outcome))
+        return bool(outcome)
+
+    def _lane_for(self, letter: Letter) -> Lane:
+        source_id, grant = letter.message.source_id, letter.peer.grant
+        if grant and source_id not in grant.sources:
+            raise NasionError(f"the key {grant.name} may send only as {', '.join(grant.sources)}")
+        if source_id not in self.by_source:
+            if len(self.by_source) >= MOST_SOURCES:
+                self.by_source = {key: lane for key, lane in self.by_source.items() if lane.connected or lane.tasks}
+            if len(self.by_source) >= MOST_SOURCES:
+                raise NasionError(f"a station takes at most {MOST_SOURCES} sources")
+            self.by_source[source_id] = Lane(source_id)
+        lane = self.by_source[source_id]
+        lane.policy, lane.heard, lane.left = letter.message.policy, time.monotonic(), False
+        return lane
