@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
+from nasion.daemon.dashboard.settings import DashboardSettings
 from nasion.daemon.protocol.wire import SOURCE_ID_PATTERN, Role
 from nasion.daemon.state import StateFolder, default_state
 from nasion.drivers.registry import load_driver
@@ -59,6 +60,7 @@ class Settings(Table):
     recognition: RecognitionSettings = RecognitionSettings()
     journal: JournalSettings = JournalSettings()
     workers: WorkerSettings = field(default_factory=WorkerSettings)
+    dashboard: DashboardSettings = DashboardSettings()
     listen: dict[Role, Annotated[str, Meta(pattern=r"^tcp://.+:\d{1,5}$")]] = {}
     sources: dict[str, SourceEntry] = {}
 

@@ -40,7 +40,8 @@ def run_station(settings: Settings, dashboard: bool = True) -> None:
     # A process for each source, so that a device's library takes no other source down with it.
     for source_id, entry in settings.sources.items():
         parts.append(Part("acquire", partial(acquire, {source_id: entry}, state, address), preloaded=False))
-    # The dashboard's part is added here.
+    if dashboard and settings.dashboard.enabled:
+        parts.append(Part("dashboard", partial(_serve_dashboard, settings), preloaded=False))
     with state.locked(LOCK_PATIENCE_S):
         supervise(parts, partial(_preload, settings))
 
@@ -100,6 +101,13 @@ def _workers(settings: Settings, address: Address, count: int) -> list[Part]:
 
     team = os.urandom(4).hex()
     return [worker() for _ in range(count)]
+
+
+def _serve_dashboard(settings: Settings) -> None:
+    """Imported after the fork, so that only this part carries a web server."""
+    from nasion.daemon.dashboard import server
+
+    server.serve(settings)
 
 
 def _preload(settings: Settings) -> None:

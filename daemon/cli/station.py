@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
-from nasion.daemon.cli.options import FILE, FOLDER, gallery_option
+from nasion.daemon.cli.options import FILE, FOLDER, gallery_option, together
 from nasion.daemon.cli.reaching import key_option
-from nasion.daemon.config import load_settings, table_of
+from nasion.daemon.config import Settings, load_settings, table_of
 from nasion.daemon.logs import start_logging
 from nasion.daemon.transport import Address
 from nasion.pipeline.errors import NasionError
@@ -16,6 +17,20 @@ config_option = click.option("--config", type=FILE, help="The settings file.  [d
 # Without a default of its own, so that the settings file can give one.
 state_option = click.option("--state", type=FOLDER, help="The station's folder.  [default: $XDG_STATE_HOME/nasion]")
 watch_option = click.option("--watch", type=FOLDER, multiple=True, help="A folder that scans are exported to.")
+dashboard_options = together(
+    click.option("--listen", metavar="HOST[:PORT]", help="Serve the dashboard on this address, with TLS."),
+    click.option(
+        "--port", type=click.IntRange(1, 65535), help="The dashboard's port.  [default: 8420, or the next free]"
+    ),
+)
+
+
+def with_dashboard_at(settings: Settings, listen: str | None, port: int | None, enabled: bool = True) -> Settings:
+    own = settings.dashboard
+    try:
+        return replace(settings, dashboard=replace(own.at(listen, port), enabled=own.enabled and enabled))
+    except ValueError as error:
+        raise NasionError(f"--listen: {error}") from error
 
 
 @click.command()
@@ -23,10 +38,21 @@ watch_option = click.option("--watch", type=FOLDER, multiple=True, help="A folde
 @watch_option
 @state_option
 @gallery_option
+@dashboard_options
+@click.option("--no-dashboard", is_flag=True, help="Serve no dashboard.")
 @click.option("--check", is_flag=True, help="Print the settings that would be used, and stop.")
-def run(config: Path | None, watch: tuple[Path, ...], state: Path | None, gallery: Path | None, check: bool) -> None:
+def run(
+    config: Path | None,
+    watch: tuple[Path, ...],
+    state: Path | None,
+    gallery: Path | None,
+    listen: str | None,
+    port: int | None,
+    no_dashboard: bool,
+    check: bool,
+) -> None:
     """Run a whole station: the bus, its sources, workers and the dashboard."""
-    settings = load_settings(config, state, gallery, watch)
+    settings = with_dashboard_at(load_settings(config, state, gallery, watch), listen, port, not no_dashboard)
     if check:
         click.echo(json.dumps(table_of(settings), indent=2))
         return

@@ -1,0 +1,42 @@
+"""`nasion view`."""
+
+from pathlib import Path
+
+import click
+
+from nasion.daemon.cli import options
+from nasion.daemon.cli.output import face_lines, print_lines
+from nasion.daemon.reading import Reading
+from nasion.daemon.viewer import check_screen, open_viewer, picture_of
+from nasion.pipeline.calibration import DETECTORS, site_detector
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.picture import Picture
+from nasion.pipeline.report import FaceReport
+
+_ENCODERS = {".png": Picture.png, ".jpg": Picture.jpeg, ".jpeg": Picture.jpeg}
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--out", type=options.FILE, help="Write a .png or .jpg picture instead of opening a window.")
+@options.method_option(DETECTORS, "How faces are found.")
+@options.reading_options
+def view(file: Path, out: Path | None, method: str, reading: Reading) -> None:
+    """Show a scan with its faces in a window, where dragging turns it, or as a picture."""
+    if out is None:
+        check_screen()
+    elif out.suffix.lower() not in _ENCODERS:
+        raise NasionError(f"{out}: the picture's name has to end in .png or .jpg")
+    elif out.exists() and file.exists() and out.samefile(file):
+        raise NasionError(f"{out}: the picture would replace the scan")
+    scan = reading.read(file)
+    faces = site_detector(method, {}).detect(scan)
+    first, *others = face_lines([FaceReport.of(face) for face in faces])
+    print_lines([f"{file}: {first}", *(f"  {line}" for line in others)])
+    if out is None:
+        open_viewer(scan, faces, file.name)
+        return
+    try:
+        out.write_bytes(_ENCODERS[out.suffix.lower()](picture_of(scan, faces)))
+    except OSError as error:
+        raise NasionError(f"{out}: {error.strerror}") from error

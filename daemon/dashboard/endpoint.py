@@ -1,0 +1,111 @@
+"""An API function, described once: its types check what comes in, and also make the OpenAPI document."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, get_origin, get_type_hints
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from nasion.daemon.dashboard.tokens import Access, Token, Tokens
+
+LARGEST_JSON_BYTES = 1 << 16
+Function = Callable[..., Awaitable[Any]]
+
+
+class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A mistyped filter is refused: ignored, it would answer another question."""
+
+
+class Problem(msgspec.Struct):
+    """Why a request was refused, for a person to read."""
+
+    error: str
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """`function` takes `request`, and may take `given` (path and query), `body` (JSON) and `token`.
+
+    It returns a struct, None, or a `Response` of `media_type`. `access` None needs no token.
+    """
+
+    method: str
+    path: str
+    access: Access | None
+    function: Function
+    media_type: str
+    types: dict[str, Any]
+
+    @property
+    def about(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    async def answer(self, api: object, tokens: Tokens, request: Request) -> Response:
+        arguments: dict[str, Any] = {"request": request, "token": self._admitted(tokens, request)}
+        try:
+            if "given" in self.types:
+                arguments["given"] = _given(request, self.types["given"])
+            if "body" in self.types:
+                body = await read_body(request, LARGEST_JSON_BYTES)
+                arguments["body"] = msgspec.json.decode(body, type=self.types["body"])
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise HTTPException(400, re.sub(r"`\$\.?", "`", str(error))) from error
+        answer = await self.function(api, **{name: value for name, value in arguments.items() if name in self.types})
+        if answer is None:
+            return Response(status_code=204)
+        return answer if isinstance(answer, Response) else json_response(answer)
+
+    def _admitted(self, tokens: Tokens, request: Request) -> Token | None:
+        if self.access is None:
+            return None
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        presented = bearer.strip() if scheme.lower() == "bearer" else request.query_params.get("token", "")
+        if (token := tokens.holder(presented)) is None:
+            cause = "the token is unknown or was revoked" if presented else "a token is needed"
+            raise HTTPException(401, f"{cause}: `nasion dashboard link` prints one", {"www-authenticate": "Bearer"})
+        if self.access == "admin" and token.access != "admin":
+            raise HTTPException(403, f"the token {token.name} may only read")
+        return token
+
+
+ENDPOINTS: list[Endpoint] = []
+
+
+def endpoint(
+    method: str, path: str, access: Access | None, media_type: str = "application/json"
+) -> Callable[[Any], Any]:
+    def register(function: Function) -> Function:
+        types = get_type_hints(function, include_extras=True)
+        ENDPOINTS.append(Endpoint(method, path, access, function, media_type, types))
+        return function
+
+    return register
+
+
+def json_response(value: Any, status: int = 200, headers: Any = None) -> Response:
+    return Response(msgspec.json.encode(value), status, headers, "application/json")
+
+
+async def read_body(request: Request, most_bytes: int) -> bytearray:
+    too_large = HTTPException(413, f"at most {most_bytes:,} bytes may be sent")
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > most_bytes:
+            raise too_large
+    return body
+
+
+def _given(request: Request, kind: type[Input]) -> Input:
+    """An empty value, as a form sends for a blank field, is no value."""
+    lists = {field.name for field in msgspec.structs.fields(kind) if get_origin(field.type) is list}
+    query = request.query_params
+    given = {key: query.getlist(key) if key in lists else query[key] for key in query if key != "token" and query[key]}
+    return msgspec.convert(given | request.path_params, kind, strict=False)

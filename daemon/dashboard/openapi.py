@@ -1,0 +1,79 @@
+"""The OpenAPI document, made from the endpoints' own types."""
+
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from starlette.responses import Response
+
+from nasion.daemon.dashboard.endpoint import ENDPOINTS, Endpoint, Problem
+from nasion.daemon.dashboard.feed import Pulse
+from nasion.daemon.position import Gap
+from nasion.daemon.protocol.events import Event
+
+_REFERENCE = "#/components/schemas/{name}"
+
+
+def openapi() -> dict[str, Any]:
+    components: dict[str, Any] = {}
+
+    def schema(kind: Any) -> Any:
+        (made,), used = msgspec.json.schema_components([kind], ref_template=_REFERENCE)
+        components.update(used)
+        return made
+
+    def content(kind: Any, media_type: str = "application/json") -> dict[str, Any]:
+        return {"content": {media_type: {"schema": schema(kind)}}}
+
+    def operation(endpoint: Endpoint) -> dict[str, Any]:
+        summary, _, details = endpoint.about.partition("\n\n")
+        made: dict[str, Any] = {"operationId": endpoint.function.__name__, "summary": summary}
+        made["description"] = f"{details} Needs {_NEEDS[endpoint.access]}.".strip()
+        if endpoint.access is None:
+            made["security"] = []
+        if given := endpoint.types.get("given"):
+            made["parameters"] = [
+                {
+                    "name": field.name,
+                    "in": "path" if f"{{{field.name}}}" in endpoint.path else "query",
+                    "required": field.required,
+                    "schema": schema(field.type),
+                }
+                for field in msgspec.structs.fields(given)
+            ]
+        if body := endpoint.types.get("body"):
+            made["requestBody"] = {"required": True, **content(body)}
+        elif endpoint.method == "POST":
+            made["requestBody"] = {"required": True, "content": {"application/octet-stream": {}}}
+        success: dict[str, Any]
+        returned = endpoint.types["return"]
+        if returned is type(None):
+            success = {"204": {"description": "Done."}}
+        elif endpoint.media_type == "text/event-stream":
+            success = {
+                "200": {"description": "Each message's data.", **content(Event | Gap | Pulse, endpoint.media_type)}
+            }
+        elif returned is Response:
+            success = {"200": {"description": summary, "content": {endpoint.media_type: {}}}}
+        else:
+            success = {"200": {"description": summary, **content(returned)}}
+        made["responses"] = {**success, "default": {"description": "Refused, or 503: no station.", **content(Problem)}}
+        return made
+
+    paths: dict[str, dict[str, Any]] = {}
+    for endpoint in ENDPOINTS:
+        paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = operation(endpoint)
+    schemes = {
+        "bearer": {"type": "http", "scheme": "bearer"},
+        "query": {"type": "apiKey", "in": "query", "name": "token"},
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "nasion", "version": version("nasion")},
+        "security": [{name: []} for name in schemes],
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": schemes},
+    }
+
+
+_NEEDS = {None: "no token", "read": "a token", "admin": "an admin token"}

@@ -1,0 +1,37 @@
+// A scan's picture with its faces drawn over it.
+import { call } from "./api.js";
+import { fill, h, icon, svg } from "./dom.js";
+import { decisionOf } from "./words.js";
+
+/** The picture of a result as an image that is ready to show, or null if it is no longer kept. */
+export async function loadImage({ picture }) {
+  if (!picture) return null;
+  const response = await call("GET", picture.url, { signal: AbortSignal.timeout(15000) }).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+  if (!response) return null;
+  const image = h("img", { alt: "The scan, shaded", src: URL.createObjectURL(await response.blob()) });
+  await image.decode().finally(() => URL.revokeObjectURL(image.src));
+  return image;
+}
+
+/** `labelOf(face, index)` gives the text above each face. */
+export function showScan(stage, { picture, faces }, image, labelOf) {
+  const { width, height } = picture;
+  const marks = [];
+  const labels = [];
+  picture.faces.forEach(({ box: [left, top, right, bottom], landmarks }, index) => {
+    const tone = decisionOf(faces[index]).tone;
+    const side = right - left;
+    const r = Math.min(Math.max(side / 75, 1.8), 4.5);
+    const dots = Object.values(landmarks).map(([cx, cy]) => svg("circle", { cx, cy, r }));
+    marks.push(svg("g", { class: tone }, svg("rect", { x: left, y: top, width: side, height: bottom - top, rx: side / 18 }), dots));
+    const style = { "--left": `${(100 * left) / width}%`, "--top": `${(100 * top) / height}%`, "--width": `${(100 * side) / width}%` };
+    const text = labelOf(faces[index], index);
+    labels.push(text && h(`bdi.label.${tone}`, { style }, text));
+  });
+  const overlay = svg("svg", { viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" }, marks);
+  fill(stage, h("figure", { style: { "--ratio": width / height } }, image, overlay, labels));
+}
+
+export const showBlank = (stage, text, name = "frame") => fill(stage, h("p", icon(name), text));

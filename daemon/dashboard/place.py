@@ -1,0 +1,92 @@
+"""Where a dashboard listens, and the links that lead there."""
+
+import errno
+import ipaddress
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from nasion.daemon.dashboard.settings import DashboardSettings, split_address
+from nasion.daemon.dashboard.tokens import FIRST_TOKEN, Token, Tokens, dashboard_folder
+from nasion.daemon.state import StateFolder
+from nasion.daemon.stored import read_stored, write_stored
+from nasion.pipeline.errors import NasionError
+
+USUAL_PORTS = range(8420, 8440)
+
+
+class Place(msgspec.Struct, frozen=True):
+    """`fingerprint` is that of the TLS certificate; without one the dashboard speaks plain HTTP."""
+
+    host: str
+    port: int
+    fingerprint: str | None = None
+    version: int = 1
+
+    @property
+    def url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'https' if self.fingerprint else 'http'}://{host}:{self.port}/"
+
+    def link(self, token: Token) -> str:
+        return f"{self.url}?token={token.text}"
+
+    def keep(self, state: StateFolder) -> None:
+        write_stored(_file(state), self)
+
+    @classmethod
+    def last(cls, state: StateFolder) -> "Place | None":
+        return read_stored(_file(state), cls, "a dashboard's address") if _file(state).exists() else None
+
+
+def link_of(state: StateFolder, name: str = FIRST_TOKEN) -> str:
+    """The link with a token, to where the folder's dashboard listens or last listened."""
+    if (place := Place.last(state)) is None:
+        raise NasionError(f"no dashboard has run on {state.path} yet: start one with `nasion run`")
+    tokens = Tokens(state)
+    return place.link(tokens.first() if name == FIRST_TOKEN else tokens.named(name))
+
+
+def _file(state: StateFolder) -> Path:
+    return dashboard_folder(state) / "address.json"
+
+
+def ip_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def host_names(settings: DashboardSettings) -> list[str]:
+    """What browsers may call this dashboard. Its link uses the first."""
+    loopback, given = ["127.0.0.1", "localhost", "::1"], [host.lower() for host in settings.hosts]
+    if settings.listen is None:
+        return [*loopback, *given]
+    bound, _ = split_address(settings.listen)
+    machine, ip = socket.gethostname().lower(), ip_of(bound)
+    own = [] if ip and ip.is_unspecified else [bound]
+    return list(dict.fromkeys([*given, *own, machine, f"{machine.partition('.')[0]}.local", *loopback]))
+
+
+def open_port(settings: DashboardSettings, state: StateFolder) -> socket.socket:
+    """The port asked for. Failing that, the one of last time, so that open pages recover, or the next free one."""
+    host, port = split_address(settings.listen or "127.0.0.1")
+    ports = [*USUAL_PORTS, 0]
+    if port := settings.port or port:
+        ports = [port]
+    else:
+        with suppress(NasionError):
+            ports[:0] = [last.port] if (last := Place.last(state)) else []
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for port in ports:
+        try:
+            return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+        except OSError as error:
+            failure = error
+            if error.errno not in (errno.EADDRINUSE, errno.EACCES):
+                break
+    cause = str(failure.strerror).partition(" (")[0]
+    raise NasionError(f"the dashboard cannot listen on {host}, port {port}: {cause}") from failure

@@ -1,0 +1,116 @@
+"""The dashboard's process."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from nasion.daemon.client import UnreachableError
+from nasion.daemon.config import Settings
+from nasion.daemon.dashboard.api import Api
+from nasion.daemon.dashboard.endpoint import ENDPOINTS, Problem, json_response
+from nasion.daemon.dashboard.guard import Guard
+from nasion.daemon.dashboard.place import Place, host_names, open_port
+from nasion.daemon.dashboard.tokens import Tokens, dashboard_folder
+from nasion.daemon.service import Notifier, Stop
+from nasion.daemon.state import exclusive
+from nasion.pipeline.errors import NasionError
+
+_PAGE = Path(__file__).with_name("page")
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+def serve(settings: Settings) -> None:
+    """Print the dashboard's link, and serve until SIGTERM or SIGINT."""
+    stop, own, folder = Stop(), settings.dashboard, dashboard_folder(settings.folder)
+    with (
+        exclusive(folder / "lock", f"a dashboard is already running on {settings.state}", patience_s=2.0),
+        open_port(own, settings.folder) as listener,
+    ):
+        tls: dict[str, Any] = {}
+        fingerprint = None
+        if own.listen is not None or own.certificate:
+            from nasion.daemon.dashboard.tls import certificate_files
+
+            tls["ssl_certfile"], tls["ssl_keyfile"], fingerprint = certificate_files(own, folder)
+        place, token = (
+            Place(host_names(own)[0], listener.getsockname()[1], fingerprint),
+            Tokens(settings.folder).first(),
+        )
+        place.keep(settings.folder)
+        # Under systemd this goes to the system's journal, which more people can read than may enrol.
+        link = f"{place.url} (`nasion dashboard link` adds the token)" if _is_logged() else place.link(token)
+        print(f"Dashboard: {link}" + (f"\nCertificate: SHA-256 {fingerprint}" if fingerprint else ""), flush=True)
+        # When cores are short, scans go before pictures of them.
+        with suppress(OSError):
+            os.nice(10)
+        asyncio.run(_Server(settings, stop, tls).serve([listener]))
+
+
+def _is_logged() -> bool:
+    """The variable is also inherited by terminals that a desktop starts, so it is held against the stream itself."""
+    output = os.fstat(1)
+    return os.environ.get("JOURNAL_STREAM") == f"{output.st_dev}:{output.st_ino}"
+
+
+def application(api: Api, settings: Settings) -> ASGIApp:
+    routes = [Route(each.path, partial(each.answer, api, api.tokens), methods=[each.method]) for each in ENDPOINTS]
+    # The page's own files hold no data, so they need no token.
+    for file in _PAGE.iterdir():
+        if file.suffix in _MEDIA_TYPES:
+            response = Response(file.read_bytes(), media_type=_MEDIA_TYPES[file.suffix])
+            routes.append(Route("/" + file.name.removesuffix("index.html"), response, methods=["GET"]))
+    handlers = dict.fromkeys([HTTPException, NasionError, ClientDisconnect], _refuse)
+    return Guard(Starlette(routes=routes, exception_handlers=handlers), settings.dashboard)
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return json_response(Problem(error.detail), error.status_code, error.headers)
+    return json_response(Problem(str(error)), 503 if isinstance(error, UnreachableError) else 400)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, settings: Settings, stop: Stop, tls: dict[str, Any]) -> None:
+        self._api, self._stop = Api(settings), stop
+        # A log of requests would hold tokens and file names.
+        quiet: dict[str, Any] = {"access_log": False, "log_config": None, "log_level": logging.ERROR}
+        config = uvicorn.Config(
+            application(self._api, settings),
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            timeout_graceful_shutdown=1,
+            timeout_keep_alive=30,
+            **quiet,
+            **tls,
+        )
+        super().__init__(config)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def main_loop(self) -> None:
+        """Instead of uvicorn's own, which wakes ten times a second to see whether it should stop."""
+        notifier, loop = Notifier(), asyncio.get_running_loop()
+        following = asyncio.create_task(self._api.feed.follow(notifier.progress))
+        loop.add_reader(self._stop.fileno(), following.cancel)
+        notifier.ready()
+        with suppress(asyncio.CancelledError):
+            await following
+        loop.remove_reader(self._stop.fileno())
+        notifier.stopping()
+        self._api.feed.close()

@@ -1,0 +1,42 @@
+"""Small private files: each is replaced whole, and a JSON one carries a format version."""
+
+import os
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.ownership import make_private_file
+
+Stored = TypeVar("Stored")
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def write_private(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        make_private_file(draft)
+        draft.write_bytes(data)
+        draft.replace(path)
+    except OSError as error:
+        raise NasionError(f"{path}: {error.strerror}") from error
+
+
+def write_stored(path: Path, value: msgspec.Struct) -> None:
+    write_private(path, msgspec.json.encode(value) + b"\n")
+
+
+def read_stored(path: Path, kind: type[Stored], what: str) -> Stored:
+    try:
+        text = path.read_text("utf-8-sig")
+        if (version := msgspec.json.decode(text, type=_Versioned).version) > 1:
+            raise NasionError(f"{path}: written by a newer release of nasion (format {version})")
+        return msgspec.json.decode(text, type=kind)
+    except OSError as error:
+        raise NasionError(f"{path}: {error.strerror}") from error
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise NasionError(f"{path}: not {what}: {error}") from error
