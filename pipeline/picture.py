@@ -60,9 +60,10 @@ class Picture:
 
     def draw_face(self, landmarks: Mapping[str, Point], label: str = "", colour: Colour = GREEN) -> None:
         """A frame around a face, its landmarks, and a label above it."""
-        left, top, right, _ = box = self.box(landmarks)
+        left, top, right, bottom = self.box(landmarks)
+        box = np.clip((left, top, right, bottom), 0, np.tile(self.canvas.size, 2) - 1).tolist()
         draw = ImageDraw.Draw(self.canvas)
-        draw.rounded_rectangle(box, radius=(right - left) / 16, outline=colour, width=2)
+        draw.rounded_rectangle(box, radius=min(box[2] - box[0], box[3] - box[1]) // 16, outline=colour, width=2)
         self.draw_points(list(landmarks.values()), colour, min(max((right - left) / 70, 2.0), 4.0))
         if label:
             corner, font = (max(left, 0) + 6, max(top - 22, 4)), ImageFont.load_default(15)
@@ -71,15 +72,16 @@ class Picture:
             draw.text(corner, label, BACKGROUND, font)
 
     def png(self) -> bytes:
-        return self._encoded("PNG", compress_level=3)
+        return encode(self.canvas, "PNG", compress_level=3)
 
     def jpeg(self, quality: int = 85) -> bytes:
-        return self._encoded("JPEG", quality=quality)
+        return encode(self.canvas, "JPEG", quality=quality)
 
-    def _encoded(self, kind: str, **options: int) -> bytes:
-        stream = io.BytesIO()
-        self.canvas.save(stream, kind, **options)
-        return stream.getvalue()
+
+def encode(canvas: Image.Image, kind: str, **options: int) -> bytes:
+    stream = io.BytesIO()
+    canvas.save(stream, kind, **options)
+    return stream.getvalue()
 
 
 def shade(image: RangeImage, longest_px: int = 640) -> Picture:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Scale:
     """A smoothing and the thresholds that go with it: a blurred face curves less."""
 
+    name: str
     sigma_mm: float
     least_mean_per_mm: float  # T_h
     least_gaussian_per_mm2: float  # T_k
@@ -16,9 +17,9 @@ class Scale:
     least_area_mm2: float
 
 
-FINE = Scale(2.5, 0.04, 0.0005, 0.05, 0.0012, 0.003, 8.0)
-MEDIUM = Scale(4.5, 0.018, 0.0001, 0.026, 0.0003, 0.0015, 25.0)
-COARSE = Scale(6.5, 0.011, 0.00005, 0.017, 0.00015, 0.0007, 30.0)
+FINE = Scale("fine", 2.5, 0.04, 0.0005, 0.05, 0.0012, 0.003, 8.0)
+MEDIUM = Scale("medium", 4.5, 0.018, 0.0001, 0.026, 0.0003, 0.0015, 25.0)
+COARSE = Scale("coarse", 6.5, 0.011, 0.00005, 0.017, 0.00015, 0.0007, 30.0)
 CLASSIFIER_SIGMA_MM = 5.0
 EYE_TO_EYE_MM = (20.0, 52.0)  # LR_min, LR_max
 EYE_TO_NOSE_MM = (32.0, 72.0)  # LN and RN

@@ -61,7 +61,7 @@ def describe_candidates(cleaned: RangeImage) -> list[tuple[Floats, Floats]]:
 
 
 def select_point(candidates: Floats, decisions: Floats) -> Floats | None:
-    """The first candidate (c, 3) that is accepted, centred among the accepted ones near it. None if all are rejected."""
+    """The first candidate (c, 3) that is accepted, centred among the accepted ones near it. None if there is none."""
     accepted = decisions > 0
     if not accepted.any():
         return None

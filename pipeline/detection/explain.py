@@ -1,0 +1,73 @@
+"""Why a detector found what it did: its stages as pictures."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+from nasion.pipeline import views
+from nasion.pipeline.arrays import Floats, transformed
+from nasion.pipeline.detection.sheets import TILE_PX, Panel, grey_map, scene, sheet
+from nasion.pipeline.picture import AMBER, BLUE, GREEN, RED, encode
+from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.scan import Scan
+
+_ON_MODEL_MM = 3.0
+_GUESSES_SHOWN = 18
+
+
+def explain(scan: Scan, method: str = "default", arrays: Mapping[str, Any] | None = None) -> dict[str, bytes]:
+    """PNG files by name, in the order of the stages. A scan that is searched from several sides has a set for each."""
+    images, files = views.range_images(scan), {}
+    for number, image in enumerate(images, 1):
+        if method == "colombo":
+            from nasion.pipeline.detection.colombo.pictures import stage_sheets
+
+            sheets = stage_sheets(image, arrays)
+        else:
+            sheets = _default_sheets(image)
+        prefix = f"view-{number}-" if len(images) > 1 else ""
+        files |= {f"{prefix}{name}.png": encode(sheets[name], "PNG", compress_level=1) for name in sorted(sheets)}
+    return files
+
+
+def _default_sheets(image: RangeImage) -> dict[str, Image]:
+    from nasion.pipeline.detection import default
+    from nasion.pipeline.detection.cascade import LOOK
+    from nasion.pipeline.detection.landmarks import face_model
+    from nasion.pipeline.detection.patches import view_axes
+
+    found, faces = default.stages(image), default.find_faces(RangeImage(image.depth_mm, image.camera))
+
+    def dots(name: str, points: Floats, radius_px: float) -> Panel:
+        picture = scene(image)
+        picture.draw_points(points, AMBER, radius_px)
+        return f"{name}: {len(points)}", picture.canvas
+
+    candidates = [
+        dots("Protrusions", found.protrusions, 2),
+        dots("Past the sieve", found.sieved, 3),
+        dots("Past a first glance", found.glanced.tips, 4),
+        dots("Past a closer look", found.looked.tips, 5),
+    ]
+    guesses = found.glanced.take(np.arange(len(found.glanced.tips))[:_GUESSES_SHOWN])
+    patches = LOOK.patches(image, guesses.tips, view_axes(guesses.tips, guesses.rotations[:, :, 1]))
+    upright = [
+        (f"Log odds at a glance: {logit:.1f}", grey_map(patch.sum(axis=2), -1.3, 2, TILE_PX))
+        for logit, patch in zip(guesses.logits, patches, strict=True)
+    ]
+    fitted, result = scene(image), scene(image)
+    for fit in found.fits:
+        points, off_mm = transformed(face_model().points, fit.to_camera), np.abs(fit.offsets_mm)
+        for chosen, colour in (np.isnan(off_mm), BLUE), (off_mm > _ON_MODEL_MM, RED), (off_mm <= _ON_MODEL_MM, GREEN):
+            fitted.draw_points(points[chosen], colour, 1)
+    for face in faces:
+        result.draw_face(face.landmarks, f"{face.score:.2f}")
+    legend = f"Green is within {_ON_MODEL_MM:g} mm of the scan, red is not, blue is unseen"
+    return {
+        "1-candidates": sheet("Candidate nose tips", candidates, 2),
+        "2-patches": sheet("What the closer look sees: each guess at life size, turned upright", upright, 6),
+        "3-fit": sheet("The fitted face model", [(legend, fitted.canvas)], 1),
+        "4-faces": sheet(f"Faces: {len(faces)}", [("", result.canvas)], 1),
+    }
