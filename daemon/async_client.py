@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from contextlib import suppress
 from typing import Any, Literal, Self
 
 import zmq
@@ -20,7 +21,7 @@ class AsyncClient:
         self, address: Address, role: Literal["operator", "subscriber"] = "operator", timeout_s: float = 10.0
     ) -> None:
         self.address, self.timeout_s = address, timeout_s
-        self._socket = zmq.asyncio.Socket.from_socket(address.dealer(role))
+        self._socket = address.connect(zmq.asyncio.Context.instance().socket(zmq.DEALER), role)
         self._hangups = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
         self._poller = zmq.asyncio.Poller()
         for socket in self._socket, self._hangups:
@@ -30,8 +31,11 @@ class AsyncClient:
     async def ask(self, request: Message) -> Any:
         """The reply. A refusal is raised as `NasionError`."""
         request.ref = next(self._refs)
-        try:
+        with suppress(TimeoutError):
             async with asyncio.timeout(self.timeout_s):
+                await self._socket.poll(flags=zmq.POLLOUT)
+                while await self._hangups.poll(0):
+                    await self._hangups.recv_multipart()
                 await self._socket.send(encode(request))
             async with asyncio.timeout(self.timeout_s + getattr(request, "wait", 0.0)):
                 while self._socket in dict(await self._poller.poll()):
@@ -40,9 +44,6 @@ class AsyncClient:
                         if isinstance(reply, Failure):
                             raise NasionError(reply.error)
                         return reply
-            await self._hangups.recv_multipart()
-        except TimeoutError:
-            pass
         raise UnreachableError(f"the station at {self.address} did not answer")
 
     def close(self) -> None:
