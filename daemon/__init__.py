@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from nasion.daemon.protocol.events import Left as Left
     from nasion.daemon.protocol.events import PersonChanged as PersonChanged
     from nasion.daemon.protocol.events import Result as Result
+    from nasion.daemon.publisher import Publisher as Publisher
     from nasion.daemon.subscriber import subscribe as subscribe
 
 __getattr__ = lazy_names(
@@ -22,6 +23,7 @@ __getattr__ = lazy_names(
             ["Entered", "Erased", "Event", "Identified", "Left", "PersonChanged", "Result"], "protocol.events"
         ),
         "Gap": "position",
+        "Publisher": "publisher",
         "subscribe": "subscriber",
     },
 )

@@ -1,0 +1,91 @@
+"""The demonstration: simulated people are enrolled at a real station, and then visit it along with strangers."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from nasion.daemon.acquire import Feed
+from nasion.daemon.client import Client, UnreachableError
+from nasion.daemon.protocol.events import Identified, Left, Result
+from nasion.daemon.protocol.requests import Enroll, ListPeople
+from nasion.daemon.sender import Sender
+from nasion.daemon.service import Stop
+from nasion.daemon.transport import Address
+from nasion.drivers.formats.read import warm_up
+from nasion.drivers.simulate import Simulate
+from nasion.drivers.visits import name_of
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.report import FaceReport
+
+
+@dataclass(frozen=True)
+class Visit:
+    """Who really came, and the face that the station reported, which it had to work for `work_ms` to find."""
+
+    visitor: str
+    face: FaceReport | None
+    work_ms: float
+
+    @property
+    def named(self) -> str | None:
+        return self.face.identity.person if self.face and self.face.identity else None
+
+
+def enrol_everyone(client: Client, source: Simulate) -> list[str]:
+    """Through the station, gates and all, so that this process never compiles a detector of its own."""
+    # On a first run the station is compiling its detector now, and will then find the file readers in the cache.
+    warm_up()
+    scans = {name_of(person): source.visits.enrolment_scans(person) for person in source.visits.people}
+    _wait_for_station(client)
+    enrolled = {person.name for person in client.ask(ListPeople()).people}
+    for name in sorted(scans.keys() - enrolled):
+        for scan in scans[name]:
+            try:
+                client.ask(Enroll(name, client.try_scan(name, scan).seq, by="demo"))
+                enrolled.add(name)
+            except UnreachableError:
+                raise
+            except NasionError:
+                # A turned head may be refused as too poor, as it would be at a real station.
+                continue
+    return sorted(enrolled & scans.keys())
+
+
+@contextmanager
+def scanning(address: Address, source: Simulate, stop: Stop) -> Iterator[None]:
+    with Sender(address, source.settings.sensor, source.policy) as sender:
+        feed = Feed(lambda: source, sender, stop)
+        try:
+            yield
+        finally:
+            stop.ask()
+            feed.thread.join()
+
+
+def visits(client: Client, source: Simulate, after: int, deadline: float) -> Iterator[Visit]:
+    """Each scan is a visit. On a stream a visit is told when its track gets a name, or else when it ends."""
+    open_tracks, source_id = dict[int, Visit](), source.settings.sensor
+    while (left_s := deadline - time.monotonic()) > 0:
+        page = client.read(after, wait=min(left_s, 1.0))
+        after = page.cursor
+        for event in (event for event in page.events if getattr(event, "source_id", None) == source_id):
+            if isinstance(event, Result):
+                visitor = event.source.partition("/")[0]
+                for face in event.faces:
+                    if face.track is not None:
+                        open_tracks[face.track] = Visit(visitor, face, event.work_ms)
+                if not source.settings.stay_s:
+                    yield Visit(visitor, event.faces[0] if event.faces else None, event.work_ms)
+            elif isinstance(event, Identified):
+                yield open_tracks[event.track]
+            elif isinstance(event, Left) and (visit := open_tracks.pop(event.track, None)) and not event.person_id:
+                yield visit
+
+
+def _wait_for_station(client: Client) -> None:
+    while not client.is_connected(0.2):
+        # The station is this process's only child.
+        if os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            raise NasionError("the station did not start")
