@@ -161,7 +161,7 @@ def _support(people: int) -> list[str]:
     return [
         f"The {people:,} people who set the thresholds support false-accept rates down to "
         f"{rate_percent(rarest_supported_rate(people))} a comparison.",
-        "Rarer rates are extrapolated, and never with a lower threshold than the shipped one.",
+        "At rarer rates the threshold keeps at least the shipped model's margin over this site's impostors.",
     ]
 
 

@@ -45,7 +45,8 @@ class Calibrator:
         models = Calibration(shipped_model_id(self.method), arrays)
         if self.method == "colombo":
             return models, 0
-        shifts = fit_shifts(self._scored(of_people(faces, for_thresholds), models))
+        impostors = of_people(faces, for_thresholds)
+        shifts = fit_shifts(self._scored(impostors, models), self._scored(impostors, None))
         return Calibration(models.fitted_to, arrays, list(RATES), shifts), len(for_thresholds)
 
     def check(self, faces: Sequence[LabelledFace], calibration: Calibration | None, false_accept_rate: float) -> Check:

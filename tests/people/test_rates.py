@@ -83,7 +83,7 @@ def test_sets_that_give_no_rates_are_refused():
 def test_fitted_thresholds_hold_their_rates_on_fresh_impostors(mean, spread):
     trials = trials_of(60, 4)
     scores = np.random.default_rng(0).normal(mean, spread, len(trials.probe))
-    calibration = Calibration("", {}, list(RATES), fit_shifts(scored_as(trials, scores)))
+    calibration = Calibration("", {}, list(RATES), fit_shifts(*[scored_as(trials, scores)] * 2))
     thresholds = {rate: norm.isf(rate) + calibration.shift(rate) for rate in RATES}
     assert list(thresholds.values()) == sorted(thresholds.values(), reverse=True)
     for rate, threshold in thresholds.items():
@@ -93,3 +93,11 @@ def test_fitted_thresholds_hold_their_rates_on_fresh_impostors(mean, spread):
             assert passing > rate / 3
         if rate < rarest_supported_rate(60):
             assert threshold >= norm.isf(rate)
+
+
+def test_where_the_shipped_thresholds_hold_their_margin_is_kept_and_a_look_alike_raises_it():
+    trials = trials_of(30, 4)
+    shipped = np.random.default_rng(0).normal(-3, 1, len(trials.probe))
+    assert fit_shifts(scored_as(trials, shipped - 1), scored_as(trials, shipped))[0] == pytest.approx(-1)
+    shipped[1] = 9
+    assert norm.isf(1e-4) + fit_shifts(*[scored_as(trials, shipped)] * 2)[RATES.index(1e-4)] > 9
