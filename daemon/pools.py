@@ -3,11 +3,13 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -81,22 +83,30 @@ def on_cluster(function: Callable[[Path], Value], sources: Sequence[str], addres
     except (OSError, ValueError, TypeError) as error:
         raise NasionError(f"no Dask scheduler answers at {address}: {error}") from error
     with client:
+        if not client.nthreads():
+            print(f"Waiting for a worker to join {address}.", file=sys.stderr)
         # A task, unlike scattered data, is computed again if the worker that held it dies.
         shared, folder = client.submit(_same, function, pure=False), str(Path.cwd())
-        submitted = ((source, client.submit(attempt, shared, source, folder, pure=False)) for source in sources)
-        running = deque(islice(submitted, FILES_AHEAD_ON_CLUSTER))
-        while running:
-            source, future = running.popleft()
-            try:
-                outcome = future.result()
-            except KilledWorker:
-                outcome = Outcome(source, CRASHED)
-            except Exception as error:
-                raise NasionError(
-                    f"the cluster at {address} stopped answering or cannot run nasion: {error!r}"
-                ) from error
-            yield outcome
-            running.extend(islice(submitted, 1))
+
+        def submit(source: str) -> Any:
+            return client.submit(attempt, shared, source, folder, pure=False)
+
+        def outcome(source: str, future: Any) -> Outcome[Value]:
+            # Dask blames every file on a worker that keeps dying, so a blamed one gets a run of its own.
+            with suppress(KilledWorker):
+                return future.result()
+            with suppress(KilledWorker):
+                return submit(source).result()
+            return Outcome(source, CRASHED)
+
+        submitted = ((source, submit(source)) for source in sources)
+        try:
+            running = deque(islice(submitted, FILES_AHEAD_ON_CLUSTER))
+            while running:
+                yield outcome(*running.popleft())
+                running.extend(islice(submitted, 1))
+        except Exception as error:
+            raise NasionError(f"the cluster at {address} stopped answering or cannot run nasion: {error!r}") from error
 
 
 def _same(value: Value) -> Value:

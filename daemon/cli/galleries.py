@@ -12,7 +12,13 @@ from nasion.pipeline.gallery_file import FILE_NAME
 
 
 def gallery_folder(state: Path, gallery: Path | None) -> Path:
-    return gallery or StateFolder(state).gallery
+    """A station that has not run yet has only its settings to say where its gallery is."""
+    station = StateFolder(state)
+    if gallery is None and station.settings.exists() and not station.journal.exists():
+        from nasion.daemon.config import load_settings
+
+        gallery = load_settings(state=state).gallery
+    return gallery or station.gallery
 
 
 def existing_gallery(state: Path, gallery: Path | None) -> Gallery:

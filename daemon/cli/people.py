@@ -10,6 +10,7 @@ from nasion.daemon.cli import options
 from nasion.daemon.cli.galleries import existing_gallery, operator
 from nasion.daemon.cli.output import counted, print_json, print_lines, print_table
 from nasion.daemon.state import StateFolder
+from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery import Gallery, Person
 
 gallery_options = options.together(options.state_option, options.gallery_option, options.json_option)
@@ -77,7 +78,14 @@ def forget(name: str, yes: bool, state: Path, gallery: Path | None, as_json: boo
             click.confirm(f"Erase {person.name} and {counted(len(person.samples), 'sample')}?", abort=True, err=True)
         opened.forget(person.id, operator())
         copies = _fitted_models(opened)
-    copies += follow_gallery(StateFolder(state), opened.folder)
+    station = StateFolder(state)
+    if station.gallery.resolve() == opened.folder.resolve():
+        try:
+            copies += follow_gallery(station)
+        except NasionError as error:
+            raise NasionError(
+                f"{person.name} is out of the gallery, and leaves the station's results once it next starts: {error}"
+            ) from error
     _say(
         as_json,
         {"person": person.name, "person_id": person.id, "forgotten": True, "out_of_reach": copies},
@@ -99,7 +107,7 @@ def log(state: Path, gallery: Path | None, as_json: bool) -> None:
             datetime.fromtimestamp(change.time, UTC).isoformat("T", "seconds"),
             names.get(change.person_id or ""),
         )
-        rows.append((_local(time), change.by, change.kind.replace("_", " "), name or change.person_id or ""))
+        rows.append((_local(time), change.by, change.kind.replace("_", " "), name or change.person_id or "everyone"))
         if as_json:
             print_json(
                 {"time": time, "by": change.by, "change": change.kind, "person": name, "person_id": change.person_id}

@@ -124,10 +124,10 @@ def _histogram(numbered: tuple[int, MethodResult]) -> str:
     }
     if not all(map(len, kinds.values())):
         return ""
-    low, high = min(np.quantile(part, 0.005) for part in kinds.values()), scores.max()
+    low, high = min(np.quantile(part, 0.05) for part in kinds.values()), scores.max()
     across = plots.linear("Score", float(low), float(high), is_share=False)
     edges = np.linspace(across.ticks[0], across.ticks[-1], 49)
-    shares = {style: np.histogram(part.clip(edges[0]), edges)[0] / len(part) for style, part in kinds.items()}
+    shares = {style: np.histogram(part, edges)[0] / len(part) for style, part in kinds.items()}
     lines = [
         plots.Line(f"{style} area", np.repeat(edges, 2), np.pad(np.repeat(s, 2), 1)) for style, s in shares.items()
     ]

@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 from scipy.special import ndtri
 
-from nasion.pipeline.arrays import Floats
+from nasion.pipeline.arrays import Flags, Floats
 
 WIDTH, HEIGHT = 480, 340
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 462, 12, 290
@@ -26,6 +26,11 @@ class Axis:
         low, high = self.stretch(np.array([self.ticks[0], self.ticks[-1]], float))
         stretched = self.stretch(np.clip(np.asarray(values, float), self.ticks[0], self.ticks[-1]))
         return start + (stretched - low) / (high - low) * (end - start)
+
+    def reaches(self, values: Floats) -> Flags:
+        """False for a line's points that lie, like both their neighbours, beyond one end."""
+        side = np.pad(np.sign(values - np.clip(values, self.ticks[0], self.ticks[-1])), 1, "edge")
+        return (side[1:-1] == 0) | (side[:-2] != side[1:-1]) | (side[2:] != side[1:-1])
 
     def label(self, tick: float) -> str:
         return np.format_float_positional(round(tick * 100 if self.is_share else tick, 8), trim="-")
@@ -77,7 +82,8 @@ def plot(name: str, x: Axis, y: Axis, lines: Sequence[Line]) -> str:
         parts.append(f'<path class="grid" d="M{_LEFT} {at:.1f}H{_RIGHT}"/>')
         parts.append(f'<text x="{_LEFT - 8}" y="{at + 4:.1f}" text-anchor="end">{y.label(tick)}</text>')
     for line in lines:
-        points = zip(x.place(line.x, _LEFT, _RIGHT), y.place(line.y, _BOTTOM, _TOP), strict=True)
+        shown = x.reaches(line.x)
+        points = zip(x.place(line.x[shown], _LEFT, _RIGHT), y.place(line.y[shown], _BOTTOM, _TOP), strict=True)
         parts.append(f'<polyline class="{line.style}" points="{" ".join(f"{a:.1f},{b:.1f}" for a, b in points)}"/>')
         if line.dot:
             (across,), (up,) = x.place(line.dot[:1], _LEFT, _RIGHT), y.place(line.dot[1:], _BOTTOM, _TOP)
