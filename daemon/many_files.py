@@ -25,6 +25,10 @@ class Spread:
     scheduler: str | None = None
     resume: Path | None = None
 
+    @property
+    def cores(self) -> int:
+        return self.jobs or len(os.sched_getaffinity(0))
+
 
 @dataclass(frozen=True)
 class Outcome(Generic[Value]):
@@ -98,16 +102,15 @@ def with_progress(items: Iterable[Item], total: int, label: str, prints: bool = 
 def _compute(
     function: Callable[[Path], Value], sources: Sequence[str], spread: Spread
 ) -> Generator[Outcome[Value], None, None]:
-    jobs = spread.jobs or len(os.sched_getaffinity(0))
     if spread.scheduler and sources:
         from nasion.daemon.pools import on_cluster
 
         yield from on_cluster(function, sources, spread.scheduler)
-    elif jobs == 1 or len(sources) <= FEW_FILES:
+    elif spread.cores == 1 or len(sources) <= FEW_FILES:
         yield from (attempt(function, source) for source in sources)
     else:
         from nasion.daemon.pools import on_cores
 
         # The first file loads the kernels and models here, once, and the forked processes inherit them.
         yield attempt(function, sources[0])
-        yield from on_cores(function, sources[1:], jobs)
+        yield from on_cores(function, sources[1:], spread.cores)

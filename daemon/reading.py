@@ -1,6 +1,7 @@
 """Which scan files a command was given, and how it was told to read them."""
 
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +10,13 @@ from typing import TYPE_CHECKING, Self
 from nasion import drivers
 from nasion.drivers.formats.files import is_scan_file, is_texture
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.names import printable
 
 if TYPE_CHECKING:
     from nasion.pipeline.scan import Scan
+
+# What macOS archives and network drives add to folders is hidden too.
+_HIDDEN = (".", "__MACOSX", "@eaDir")
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ def scan_files(folder: str | Path) -> list[str]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX", "@eaDir")))
+        folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
         paths = (Path(parent, name) for name in sorted(names))
         found += [str(path) for path in paths if is_scan_file(path) and not is_texture(path)]
     return found
@@ -62,6 +67,18 @@ def expanded(sources: Iterable[str]) -> list[str]:
             raise NasionError(f"{source} holds no scan files")
         files += found
     return files
+
+
+def scans_of_people(folder: Path) -> list[str]:
+    """The scans in a folder that holds a folder a person. A table beside those folders is a list, not a scan."""
+    scans = [s for s in expanded([str(folder)]) if Path(s).parent != folder or not s.lower().endswith((".csv", ".tsv"))]
+    with_scans = {Path(scan).relative_to(folder).parts[0] for scan in scans}
+    for person in sorted(folder.iterdir()):
+        if person.is_dir() and person.name not in with_scans and not person.name.startswith(_HIDDEN):
+            print(f"Left out: {printable(str(person))} holds no scan files.", file=sys.stderr)
+    if not scans:
+        raise NasionError(f"{folder} holds no scan files")
+    return scans
 
 
 def person_of(source: str, folder: Path) -> str:

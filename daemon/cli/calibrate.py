@@ -95,7 +95,7 @@ def calibrate(
         if face.report.quality.score >= FIT_TO_NAME
     ]
     held_out, fitted = split_people((scan.person for scan, _ in faces), hold_out)
-    calibrator = Calibrator(method, enrolled_each, with_progress)
+    calibrator = Calibrator(method, enrolled_each, with_progress, spread.cores)
     calibration, threshold_people = calibrator.fit(of_people(faces, fitted), equalisation)
     if len(held_out) < FEWEST_HELD_OUT:
         raise NasionError(f"the fit is checked on at least {FEWEST_HELD_OUT} people: raise --hold-out")

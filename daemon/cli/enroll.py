@@ -11,7 +11,7 @@ from nasion.daemon.cli.galleries import gallery_folder, operator
 from nasion.daemon.cli.output import counted, print_outcomes
 from nasion.daemon.find_faces import FindFaces, Found
 from nasion.daemon.many_files import Outcome, Spread, run_files
-from nasion.daemon.reading import Reading, expanded, person_of
+from nasion.daemon.reading import Reading, expanded, person_of, scans_of_people
 from nasion.daemon.state import StateFolder
 from nasion.pipeline.enrolment import Enrolled, Enroller, Sighting
 from nasion.pipeline.errors import NasionError
@@ -62,7 +62,7 @@ def enroll(
     if name and result:
         outcomes = iter([_from_result(state, name, result, face, force)])
     else:
-        sources = expanded([str(folder)] if folder else files)
+        sources = scans_of_people(folder) if folder else expanded(files)
         found = run_files(FindFaces.of(reading, keep_surfaces=True), sources, Found, spread)
         outcomes = _from_files(found, gallery_folder(state, gallery), name or folder or "", force)
     print_outcomes(outcomes, as_json, _lines, {"person": None})

@@ -63,7 +63,7 @@ def evaluate(
     calibrations = {} if shipped else site_calibrations(state, gallery, *methods, detector)
     job = FindFaces.of(reading, detector, methods, calibrations, keep_surfaces=True)
     outcomes = find_in_scans(job, trials.scans, replace(spread, resume=spread.resume or out.with_suffix(".cache")))
-    results = [judge(method, job.verifier(method), trials, outcomes, false_accept_rate) for method in methods]
+    results = [judge(m, job.verifier(m), trials, outcomes, false_accept_rate, spread.cores) for m in methods]
 
     settings = {
         "Scans": str(scans.absolute()),

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nasion.daemon.evaluation.table import Row, read_table
-from nasion.daemon.reading import expanded, person_of
+from nasion.daemon.reading import expanded, person_of, scans_of_people
+from nasion.drivers.formats.files import is_scan_file
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.evaluation.trials import LabelledScan, Role, Trials, listed_pairs
 from nasion.pipeline.names import name_key, printable
@@ -32,13 +33,15 @@ def read_labels(scans: Path, pattern: str | None = None) -> list[LabelledScan] |
         return _from_names(scans, pattern) if pattern else _from_folders(scans)
     if pattern:
         raise NasionError(f"--pattern reads the file names in a folder, and {scans} is not one")
+    if is_scan_file(scans) and scans.suffix.lower() not in (".csv", ".tsv"):
+        raise NasionError(f"{scans} is one scan: give a folder of them, or a CSV manifest")
     rows = read_table(scans, _SCANS, _PAIRS)
     return _from_manifest(rows, scans.parent) if "person" in rows[0].cells else _from_pairs(rows, scans.parent)
 
 
 def _from_folders(folder: Path) -> list[LabelledScan]:
     scans = []
-    for source in sorted(expanded([str(folder)]), key=_natural):
+    for source in sorted(scans_of_people(folder), key=_natural):
         try:
             scans.append(LabelledScan(source, person_of(source, folder)))
         except NasionError as error:

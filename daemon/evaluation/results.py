@@ -51,11 +51,18 @@ def rates_summary(rates: Rates) -> dict[str, Any]:
 
 
 def judge(
-    method: str, verifier: Verifier, trials: Trials, outcomes: Sequence[Outcome[Found]], false_accept_rate: float
+    method: str,
+    verifier: Verifier,
+    trials: Trials,
+    outcomes: Sequence[Outcome[Found]],
+    false_accept_rate: float,
+    threads: int,
 ) -> MethodResult:
     """Each scan counts with its best face."""
     faces = [outcome.value.faces[0] if outcome.value and outcome.value.faces else None for outcome in outcomes]
-    scored = score(trials, verifier, [face.templates[method] if face else None for face in faces], with_progress)
+    scored = score(
+        trials, verifier, [face.templates[method] if face else None for face in faces], with_progress, threads
+    )
     rates = measure(scored)
     assert rates is not None
     tags = sorted({tag for tags in trials.tags for tag in tags})[:MOST_TAGS]

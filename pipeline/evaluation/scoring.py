@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,11 +14,13 @@ from nasion.pipeline.identifier import Identifier
 from nasion.pipeline.snapshot import Snapshot
 from nasion.pipeline.verification.method import Verifier
 
+Item = TypeVar("Item")
+Value = TypeVar("Value")
 # Passes on the items of a long loop, given how many they are and what to call them.
-Progress = Callable[[Iterable[int], int, str], Iterable[int]]
+Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
 
 
-def no_progress(items: Iterable[int], total: int, label: str) -> Iterable[int]:
+def no_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
     return items
 
 
@@ -47,31 +51,50 @@ class Decisions:
 
 
 def score(
-    trials: Trials, verifier: Verifier, templates: Sequence[Floats | None], progress: Progress = no_progress
+    trials: Trials,
+    verifier: Verifier,
+    templates: Sequence[Floats | None],
+    progress: Progress = no_progress,
+    threads: int = 1,
 ) -> Scored:
     """`templates` has one a scan, and None where no face was found."""
-    rows = np.full(len(trials.references), -1)
-    described: list[Floats] = []
-    used = np.unique(trials.reference).tolist()
-    for number in progress(used, len(used), "People"):
-        if found := [template for scan in trials.references[number] if (template := templates[scan]) is not None]:
-            rows[number] = len(described)
-            described.append(verifier.reference(np.stack(found)))
-    references = np.array(described, np.float32, ndmin=2)[: len(described)]
 
-    scores = np.full(len(trials.probe), -np.inf, np.float32)
-    possible = np.flatnonzero(rows[trials.reference] >= 0)
-    possible = possible[np.argsort(trials.probe[possible], kind="stable")]
-    probes, starts = np.unique(trials.probe[possible], return_index=True)
-    batches = np.split(possible, starts[1:])
-    for number in progress(range(len(probes)), len(probes), "Probes"):
-        if (template := templates[probes[number]]) is not None:
-            wanted = rows[trials.reference[batches[number]]]
+    def describe(scans: tuple[int, ...]) -> Floats | None:
+        found = [template for scan in scans if (template := templates[scan]) is not None]
+        return verifier.reference(np.stack(found)) if found else None
+
+    def compare(batch: Ints) -> None:
+        """The trials of one probe."""
+        if (template := templates[trials.probe[batch[0]]]) is not None:
+            wanted = rows[trials.reference[batch]]
             is_prefix = np.array_equal(wanted, np.arange(len(wanted)))
             against = references[: len(wanted)] if is_prefix else references[wanted]
             order, best_first = verifier.search(template, against, len(against))
-            scores[batches[number][order]] = best_first
+            scores[batch[order]] = best_first
+
+    rows, scores = np.full(len(trials.references), -1), np.full(len(trials.probe), -np.inf, np.float32)
+    used = np.unique(trials.reference)
+    described = in_threads(describe, [trials.references[number] for number in used], threads, progress, "People")
+    kept = [reference for reference in described if reference is not None]
+    rows[used[[reference is not None for reference in described]]] = np.arange(len(kept))
+    references = np.array(kept, np.float32, ndmin=2)[: len(kept)]
+
+    possible = np.flatnonzero(rows[trials.reference] >= 0)
+    possible = possible[np.argsort(trials.probe[possible], kind="stable")]
+    starts = np.unique(trials.probe[possible], return_index=True)[1]
+    in_threads(compare, np.split(possible, starts)[1:], threads, progress, "Probes")
     return Scored(trials, verifier, templates, references, rows, scores)
+
+
+def in_threads(
+    function: Callable[[Item], Value], items: Sequence[Item], threads: int, progress: Progress, label: str
+) -> list[Value]:
+    """A verifier's arithmetic releases the interpreter's lock, so threads share it out without copying references."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return list(progress(pool.map(function, items), len(items), label))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def ranks(scored: Scored) -> Floats:

@@ -8,7 +8,7 @@ from nasion.pipeline.enrolment import Sighting
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.evaluation.fitting import RATES, fit_arrays, fit_shifts, split_people
 from nasion.pipeline.evaluation.rates import Rates, measure
-from nasion.pipeline.evaluation.scoring import Decisions, Progress, Scored, decide, no_progress, score
+from nasion.pipeline.evaluation.scoring import Decisions, Progress, Scored, decide, in_threads, no_progress, score
 from nasion.pipeline.evaluation.trials import LabelledScan, searches
 
 FEWEST_PEOPLE = 10
@@ -27,6 +27,7 @@ class Calibrator:
     method: str
     enrolled_each: int = 1
     progress: Progress = no_progress
+    threads: int = 1
 
     def fit(self, faces: Sequence[LabelledFace], equalisation: str | None = None) -> tuple[Calibration, int]:
         """The calibration, and the number of people whose scores set its thresholds."""
@@ -58,8 +59,9 @@ class Calibrator:
     def _scored(self, faces: Sequence[LabelledFace], calibration: Calibration | None) -> Scored:
         trials = searches([scan for scan, _ in faces], self.enrolled_each)
         verifier = site_verifier(self.method, {self.method: calibration} if calibration else {})
-        numbers = self.progress(range(len(faces)), len(faces), "Templates")
-        return score(trials, verifier, [verifier.template(faces[n][1].surface) for n in numbers], self.progress)
+        surfaces = [face.surface for _, face in faces]
+        templates = in_threads(verifier.template, surfaces, self.threads, self.progress, "Templates")
+        return score(trials, verifier, templates, self.progress, self.threads)
 
 
 def of_people(faces: Sequence[LabelledFace], people: set[str]) -> list[LabelledFace]:

@@ -112,3 +112,12 @@ def test_people_are_listed_renamed_trimmed_and_forgotten(nasion, enrolled, datab
     changes = [(row["change"], row["person"]) for row in nasion("people", "log", "--json").rows]
     assert changes[-3:] == [("sample_removed", "sim-11"), ("renamed", "sim-11"), ("forgotten", None)]
     nasion("people", "forget", "sim-02", status=2)
+
+
+def test_the_python_example_in_the_docs_runs(request, scan_file, tmp_path, monkeypatch, capsys):
+    page = (request.config.rootpath / "docs" / "people.md").read_text("utf-8")
+    scan_file(tmp_path / "front.wrl", 1)
+    scan_file(tmp_path / "smiling.wrl", 1, take=1)
+    monkeypatch.chdir(tmp_path)
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert capsys.readouterr().out == "match sim-01\n"

@@ -4,6 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from nasion.pipeline.evaluation.fitting import RATES
 from nasion.pipeline.gallery import Gallery
 
 MARKUP = "=<img src=x onerror=alert(1)>"
@@ -102,3 +103,18 @@ def test_a_papers_models_are_fitted_and_then_used(nasion, database, method):
     shipped = scores()
     assert nasion("calibrate", database, "--method", method, "--force", "--json").rows[0]["saved"]
     assert scores() != shipped
+
+
+def test_a_mislabelled_scan_counts_as_a_wrong_name_and_as_a_named_stranger(nasion, database, tmp_path):
+    labels = [("01_a", "sim-01"), ("01_b", "sim-01"), ("02_a", "sim-02"), ("01_c", "sim-02")]
+    rows = "".join(f"{database}/sim-{scan[:2]}/sim-{scan}.png,{person}\n" for scan, person in labels)
+    (tmp_path / "list.csv").write_text(f"file,person\n{rows}")
+    words = "evaluate", tmp_path / "list.csv", "--json", "--method", "default", "--out", tmp_path / "report.html"
+    made = nasion(*words).rows[0]["decisions"]
+    assert (made["probes"], made["named"], made["wrong"], made["strangers_named"]) == (2, 1, 1, 1)
+
+
+def test_a_calibration_that_names_strangers_is_not_saved(nasion, database, monkeypatch):
+    monkeypatch.setattr("nasion.pipeline.evaluation.site_calibration.fit_shifts", lambda *_: [-1e6] * len(RATES))
+    assert "Not saved: it gives more wrong names" in nasion("calibrate", database, status=1).stdout
+    assert nasion("people", "log", "--json").rows == []

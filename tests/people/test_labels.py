@@ -104,3 +104,9 @@ def test_other_fields_of_a_pattern_are_tags_and_left_out_files_are_counted(tmp_p
     assert "1 of 4 scans" in capsys.readouterr().err
     with pytest.raises(NasionError, match="a pattern holds"):
         read_labels(tmp_path, "{subject}_*")
+
+
+def test_a_table_beside_the_peoples_folders_is_no_scan_and_an_empty_folder_is_mentioned(tmp_path, capsys):
+    touch(tmp_path, "evaluation.scores.csv", "sim-01/points.csv", "sim-02/notes.txt")
+    assert [row[:2] for row in brief(read_labels(tmp_path))] == [("points.csv", "sim-01")]
+    assert "sim-02 holds no scan files" in capsys.readouterr().err
