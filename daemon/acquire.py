@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 
 import structlog
 
@@ -35,7 +36,7 @@ def acquire(sources: Mapping[str, SourceEntry], state: StateFolder, address: Add
             stack.enter_context(exclusive(folder / "lock", f"the source {source_id} is already running", 3.0))
             driver = load_driver(entry.driver)
             sender = stack.enter_context(Sender(address, source_id, driver.policy))
-            feeds.append(Feed(lambda d=driver, e=entry, f=folder: d(e.settings, f), sender, stop))  # type: ignore[misc]
+            feeds.append(Feed(partial(driver, entry.settings, folder), sender, stop))
         notifier.ready()
         while not stop:
             if all(time.monotonic() - feed.turned < STUCK_AFTER_S for feed in feeds):
@@ -74,8 +75,9 @@ class Feed:
             self.turned = time.monotonic()
             for frame_id, outcome in sender.outcomes():
                 source.settle(frame_id, outcome)
-            if sender.standing and followed != (followed := (sender.standing.journal_id, sender.standing.retries)):
-                source.follow(*followed)
+            if (standing := sender.standing) and followed != (standing.journal_id, standing.retries):
+                followed = standing.journal_id, standing.retries
+                source.follow(standing.journal_id, standing.retries)
             self._show(Condition(sender.refusal) if sender.refusal else source.condition())
             if finished:
                 select.select([self._stop], [], [], TURN_S)

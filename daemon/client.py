@@ -51,7 +51,7 @@ class Client:
         request.ref = next(self._refs)
         self._send(encode(request, buffers), timeout_s)
         deadline = time.monotonic() + timeout_s + getattr(request, "wait", 0.0)
-        while self._socket in dict(self._poller.poll(max(deadline - time.monotonic(), 0) * 1000)):
+        while self._socket in dict(self._poller.poll(int(max(deadline - time.monotonic(), 0) * 1000))):
             reply, reply_buffers = read_reply(self._socket.recv())
             if reply.ref == request.ref:
                 if isinstance(reply, Failure):

@@ -28,21 +28,21 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class RecognitionSettings(Table):
+class RecognitionSettings(Table, frozen=True):
     detection: Literal[DETECTORS] = "default"  # type: ignore[valid-type]
     verification: Literal[VERIFIERS] = "default"  # type: ignore[valid-type]
     false_accept_rate: Annotated[float, Meta(gt=0, le=0.1)] = FALSE_ACCEPT_RATE
     candidates: Annotated[int, Meta(ge=0, le=20)] = 3
 
 
-class JournalSettings(Table):
+class JournalSettings(Table, frozen=True):
     keep_days: Annotated[float, Meta(gt=0, le=36500)] = 30.0
     keep_events: Annotated[int, Meta(ge=1, le=2**53)] = 10_000_000
     keep_pictures_minutes: Annotated[float, Meta(ge=0, le=10080)] = 15.0
     keep_free_mb: Annotated[int, Meta(ge=0, le=2**40)] = 100
 
 
-class WorkerSettings(Table):
+class WorkerSettings(Table, frozen=True):
     count: Annotated[int, Meta(ge=0, le=256)] = field(default_factory=lambda: min(len(os.sched_getaffinity(0)), 2))
     timeout_s: Annotated[float, Meta(ge=0.1, le=3600)] = 60.0
 
@@ -52,7 +52,7 @@ class SourceEntry(Struct, frozen=True):
     settings: SourceSettings
 
 
-class Settings(Table):
+class Settings(Table, frozen=True):
     """In a file, a source's table holds `driver` beside that driver's own keys."""
 
     state: Path = field(default_factory=default_state)

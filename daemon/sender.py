@@ -153,7 +153,7 @@ class Sender:
             self._send_unsent()
             until_report_s = report_at - time.monotonic()
             poller.register(self._socket, zmq.POLLIN | (zmq.POLLOUT if self._unsent or until_report_s <= 0 else 0))
-            ready = dict(poller.poll(until_report_s * 1000 + 1 if until_report_s > 0 else None))
+            ready = dict(poller.poll(int(until_report_s * 1000) + 1 if until_report_s > 0 else None))
             if self._ear.fileno() in ready:
                 self._ear.recv(4096)
             if ready.get(self._socket, 0) & zmq.POLLIN:

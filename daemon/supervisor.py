@@ -142,7 +142,7 @@ def _watch_over(children: list[_Child], stop: Stop, notifier: Notifier) -> None:
             notifier.progress()
         sentinels = [child.process.sentinel for child in children if child.process]
         calm = announced and len(sentinels) == len(children)
-        select.select([stop, *sentinels], [], [], notifier.every_s if calm else 0.02)
+        select.select([stop.fileno(), *sentinels], [], [], notifier.every_s if calm else 0.02)
 
 
 def _stop_all(children: list[_Child]) -> None:

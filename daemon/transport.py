@@ -68,7 +68,7 @@ class Address:
         return socket
 
     def dealer(self, role: Role, queued: int = 1000) -> "zmq.Socket[bytes]":
-        socket = zmq.Context.instance().socket(zmq.DEALER)
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         socket.sndhwm = queued
         try:
             return self.connect(socket, role)

@@ -43,7 +43,7 @@ def work(address: Address, worker_id: str, predecessor: Death | None = None) -> 
             notifier.progress()
             # While the bus is away there is nowhere to send to, and the poll ends as soon as there is.
             poller.register(link, zmq.POLLIN | (0 if worker.ask_for_work() else zmq.POLLOUT))
-            if dict(poller.poll(READY_EVERY_S * 1000)).get(link, 0) & zmq.POLLIN:
+            if dict(poller.poll(int(READY_EVERY_S * 1000))).get(link, 0) & zmq.POLLIN:
                 worker.obey(*(part.buffer for part in link.recv_multipart(copy=False)))
         link.linger = 500
 

@@ -30,6 +30,7 @@ from nasion.pipeline.errors import NasionError
 
 log = structlog.get_logger()
 _AT_A_TIME = 16
+_READABLE = int(zmq.POLLIN)
 # Past a role's limit by this much, ZeroMQ cuts the connection before the message takes any memory.
 _CUT_OFF_BYTES = 4 << 20
 
@@ -107,14 +108,14 @@ class Gateway:
 
     def receive(self, timeout_s: float) -> Iterator[Letter]:
         """Wait for messages, and give those that are well formed and within their sender's role."""
-        ready = dict(self._poller.poll(timeout_s * 1000))
+        ready = dict(self._poller.poll(int(timeout_s * 1000)))
         if self._doorman in ready:
             self._judge_key()
         for socket, (role, keyed) in self._roles.items():
             for _ in range(_AT_A_TIME if socket in ready else 0):
                 if letter := self._open_letter(socket, role, keyed):
                     yield letter
-                if not socket.getsockopt(zmq.EVENTS) & zmq.POLLIN:  # type: ignore[operator]
+                if not int(socket.get(zmq.EVENTS)) & _READABLE:
                     break
 
     def publish(self, topic: str, body: bytes) -> None:
@@ -161,7 +162,7 @@ class Gateway:
         whole = not part.more
         while socket.rcvmore:
             socket.recv(copy=False)
-        peer = Peer(socket, route, self._grant_of(str(part.get("User-Id"))) if keyed else None)  # type: ignore[arg-type]
+        peer = Peer(socket, route, self._grant_of(str(part.get("User-Id"))) if keyed else None)
         if keyed and peer.grant is None:
             self.refused_keys += 1
             return None

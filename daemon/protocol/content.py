@@ -20,7 +20,7 @@ class _Layout(msgspec.Struct, frozen=True, tag_field="kind", tag=lambda name: sn
     pass
 
 
-class DepthLayout(_Layout):
+class DepthLayout(_Layout, frozen=True):
     """One buffer, row by row, 0 where nothing was measured. `transform` is a 4 × 4 from the camera, row by row."""
 
     rows: Side
@@ -34,14 +34,14 @@ class DepthLayout(_Layout):
     transform: Annotated[list[float], msgspec.Meta(min_length=16, max_length=16)] | None = None
 
 
-class MeshLayout(_Layout):
+class MeshLayout(_Layout, frozen=True):
     """Two buffers: float64 points (n, 3) in millimetres, and int32 triangles (m, 3), which may be none."""
 
     units: Label = "mm"
     view: Label = "auto"
 
 
-class FileLayout(_Layout):
+class FileLayout(_Layout, frozen=True):
     """The file's bytes, then a buffer for each sidecar."""
 
     sidecars: list[Label] = []
@@ -49,7 +49,7 @@ class FileLayout(_Layout):
     view: Label = "auto"
 
 
-class UnreadableLayout(_Layout):
+class UnreadableLayout(_Layout, frozen=True):
     """No buffer."""
 
     cause: Label

@@ -1,0 +1,144 @@
+"""A station's latency, live capacity, memory and idle cost. All scans are simulated.
+
+python -m benchmarks.station [bus] [local] [share] [live]
+"""
+
+import os
+import random
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from benchmarks.rig import (
+    NASION,
+    camera_frame,
+    cpu_s,
+    enrol_people,
+    family,
+    laser_scan,
+    listening,
+    percentiles,
+    pss_mb,
+    report,
+    running,
+    stream,
+    until,
+    wait_until_well,
+)
+from nasion.daemon.client import Client
+from nasion.daemon.sender import Sender
+from nasion.daemon.transport import Address
+from nasion.drivers import write_scan
+from nasion.drivers.capture import Capture
+from nasion.drivers.watch.finder import Version
+from nasion.drivers.watch.seen import Seen
+
+OLD_FILES = 100_000
+
+
+@contextmanager
+def station(folder, watch_settings=""):
+    """`nasion run` as users start it, with its dashboard, one watched folder and ten people."""
+    (folder / "scans").mkdir(exist_ok=True)
+    (folder / "settings.toml").write_text(f'[sources.scans]\ndriver = "watch"\nfolder = "scans"\n{watch_settings}')
+    enrol_people(folder / "state" / "gallery", range(1, 11))
+    command = [*NASION, "run", "--config", folder / "settings.toml", "--state", folder / "state"]
+    with running(command, folder / "log") as process:
+        wait_until_well(Address(folder / "state"), workers=2)
+        yield Address(folder / "state"), process.pid
+
+
+def bus(folder):
+    """From just before a frame is sent until its result is read, less the worker's time. Naming the face is in it."""
+    frames = [camera_frame(1, take) for take in range(4)]
+    with station(folder) as (address, _), Client(address) as client, Sender(address, "camera", "latest") as sender:
+        for tracked in False, True:
+            added_ms = []
+            for number in range(520):
+                after, start = client.read(None).head, time.perf_counter()
+                sender.send(Capture(frames[number % len(frames)], tracked=tracked))
+                result = client.read(after, wait=30).events[0]
+                added_ms.append((time.perf_counter() - start) * 1000 - result.work_ms)
+                time.sleep(0.015)
+            work = f"what the bus and journal add to a 640 x 480 frame{', tracked' if tracked else ''}"
+            report(work=work, **percentiles(added_ms[20:]))
+
+
+def closed_to_event_ms(folder, address, count):
+    write_scan(folder / "scan.wrl", laser_scan(1, take=1))
+    data, delays_ms = (folder / "scan.wrl").read_bytes(), []
+    with Client(address) as client:
+        for number in range(count):
+            after = client.read(None).head
+            (folder / "scans" / f"new-{number}.wrl").write_bytes(data)
+            start = time.perf_counter()
+            assert client.read(after, wait=30).events[0].faces
+            delays_ms.append((time.perf_counter() - start) * 1000)
+            time.sleep(random.uniform(0.03, 0.1))
+    return delays_ms
+
+
+def idle_percent(pid, seconds=15):
+    time.sleep(4)
+    before = cpu_s(family(pid))
+    time.sleep(seconds)
+    return round((cpu_s(family(pid)) - before) / seconds * 100, 2)
+
+
+def local(folder):
+    points = int((laser_scan(1, take=1).depth_mm > 0).sum())
+    with station(folder) as (address, pid):
+        delays_ms = closed_to_event_ms(folder, address, 300)
+        report(work="VRML file closed to event, local folder", points=points, **percentiles(delays_ms))
+        report(work="idle, local folder", percent_of_a_core=idle_percent(pid), pss_mb=pss_mb(family(pid)))
+
+
+def share(folder):
+    """A share is a folder that sends no events. Its old files are entered as taken, rather than worked through."""
+    (folder / "scans").mkdir()
+    seen = Seen(folder / "state" / "spool" / "scans" / "seen.sqlite")
+    for path in (folder / "scans" / f"old-{number}.wrl" for number in range(OLD_FILES)):
+        path.touch()
+        seen.note(path.name, Version.of(path.stat()), 0)
+    seen.close()
+    with station(folder, "events = false\nsettle_s = 1") as (address, pid):
+        time.sleep(5)
+        beyond_ms = [delay_ms - 1000 for delay_ms in closed_to_event_ms(folder, address, 20)]
+        report(
+            work=f"file closed to event beyond the settle time, {OLD_FILES:,} files polled", **percentiles(beyond_ms)
+        )
+        report(
+            work=f"idle, {OLD_FILES:,} files polled", percent_of_a_core=idle_percent(pid), pss_mb=pss_mb(family(pid))
+        )
+
+
+def live(folder, seconds=30):
+    frames = [[camera_frame(person, take) for take in range(8)] for person in range(1, 5)]
+    with station(folder) as (address, pid), listening(address) as heard, ExitStack() as stack:
+        senders = [stack.enter_context(Sender(address, f"camera-{n}", "latest")) for n in range(len(frames))]
+        until(lambda: all(sender.standing for sender in senders))
+        pids = {Path(f"/proc/{p}/comm").read_text().strip() + f" {p}": [p] for p in [*family(pid), os.getpid()]}
+        before = {part: cpu_s(own) for part, own in pids.items()}
+        with ThreadPoolExecutor(len(senders)) as pool:
+            sent = sum(pool.map(lambda sender, own: stream(sender, own, 30, seconds), senders, frames))
+        time.sleep(0.5)
+        report(
+            work="four 640 x 480 sources at 30 frames/s",
+            sent=sent,
+            skipped=sent - len(heard),
+            **percentiles([(at - result.captured_at) * 1000 for result, at in heard]),
+            cpu_ms_a_result={
+                part: round((cpu_s(own) - before[part]) * 1000 / len(heard), 2) for part, own in pids.items()
+            },
+            pss_mb=pss_mb(family(pid)),
+        )
+
+
+if __name__ == "__main__":
+    for part in bus, local, share, live:
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            with tempfile.TemporaryDirectory() as scratch:
+                part(Path(scratch))
