@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import click
 import msgspec
@@ -14,20 +14,22 @@ from nasion.daemon.cli import options
 from nasion.daemon.cli.output import counted, print_json, print_lines
 from nasion.daemon.many_files import with_progress
 from nasion.drivers.formats.write import SUFFIXES, file_axes, write_scan
-from nasion.drivers.simulator.scene import Scene, SimulatedScan, Subject, random_scene
+from nasion.drivers.simulator import Scene, SimulatedScan, Simulator, Subject, random_scene
+from nasion.drivers.simulator.scene import SensorName
+from nasion.drivers.visits import FIRST_STRANGER, name_of
 from nasion.pipeline.errors import NasionError
 
 TRUTH = "truth.json"
 _WORN = ("glasses", "hat", "scarf", "hand")
 _EXTRAS = (*_WORN, "wall", "clutter", "figurine", "movement")
-_LAST_PERSON = 99_999
+_LAST_PERSON = FIRST_STRANGER - 1
 
 
 @dataclass(frozen=True)
 class Staging:
     """What the options change in a station's usual scene."""
 
-    sensor: Literal["laser", "depth-camera"]
+    sensor: SensorName
     extras: tuple[str, ...]
     size: tuple[int, int] | None
     distance_mm: float | None
@@ -117,7 +119,7 @@ def simulate(
     scans: int,
     first: int,
     seed: int,
-    sensor: Literal["laser", "depth-camera"],
+    sensor: SensorName,
     format: str | None,
     extras: tuple[str, ...],
     together: int,
@@ -129,8 +131,6 @@ def simulate(
     as_json: bool,
 ) -> None:
     """Write simulated scans to FOLDER, in a folder for each person, with the truth about them in truth.json."""
-    from nasion.drivers.simulator import Simulator
-
     if first + people - 1 > _LAST_PERSON:
         raise NasionError(f"people are numbered up to {_LAST_PERSON:,}; lower --first or --people")
     if np.isnan([distance or 0, turn or 0, faults]).any():
@@ -145,7 +145,7 @@ def simulate(
         for group, take in with_progress(takes, len(takes), "Scans", as_json):
             rng = np.random.default_rng([seed, take, *group])
             scan = simulator.scan(staging.scene(list(group), rng), int(rng.integers(2**31)))
-            name = "+".join(map(_name, group))
+            name = "+".join(map(name_of, group))
             file = Path(name, f"{name}_{take + 1:02}{SUFFIXES[format]}")
             (folder / name).mkdir(exist_ok=True)
             write_scan(folder / file, scan.image, format)
@@ -168,16 +168,12 @@ def _prepare(folder: Path) -> None:
         raise NasionError(f"{folder} already holds a {TRUTH}, which would be lost; name another folder")
 
 
-def _name(person: int) -> str:
-    return f"sim-{person:02}"
-
-
 def _true_faces(scan: SimulatedScan, format: str) -> list[dict[str, Any]]:
     """Landmarks are in the written file's axes, as `detect` reports them."""
     signs = file_axes(format)
     return [
         {
-            "person": _name(face.person),
+            "person": name_of(face.person),
             "landmarks": {name: np.round(point * signs, 2).tolist() for name, point in face.landmarks.items()},
             "pose": {name: round(angle, 2) for name, angle in msgspec.structs.asdict(face.pose).items()},
         }

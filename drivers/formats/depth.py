@@ -29,7 +29,8 @@ def depth_image(file: ScanFile, pixels: NDArray[Any]) -> RangeImage:
         )
     depth = pixels.astype(np.float32, order="C")
     if pixels.dtype.kind == "u" and pixels.itemsize == 2:
-        depth[pixels == 0xFFFF] = 0  # Some cameras' mark for "too far".
+        if pixels.max() == 0xFFFF:  # Some cameras' mark for "too far".
+            depth[pixels == 0xFFFF] = 0
     else:
         depth[~((depth > 0) & (depth < np.inf))] = 0
     scale = intrinsics.mm_per_unit or MM_PER_UNIT[file.units or _units_of(depth, pixels.dtype.kind == "f")]

@@ -61,7 +61,7 @@ def sidecars(path: Path | str) -> list[Path]:
     path = Path(path)
     names: list[str] = []
     if READERS.get(suffix_of(path)) in ("picture", "npy"):
-        return [file for name in camera_names(path) if (file := path.with_name(name)).is_file()][:1]
+        return [file for name in camera_names(path) if (file := path.with_name(name)).is_file()]
     # Reading the scan will say what is wrong with a broken one.
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         if suffix_of(path) == ".gltf" and path.stat().st_size <= limits.FILE_BYTES.most:

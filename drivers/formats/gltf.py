@@ -123,5 +123,7 @@ def _parts(loaded: Any) -> list[Part]:
         shape = loaded["geometry"][name]
         points = np.asarray(shape["vertices"], np.float64).reshape(-1, 3)
         triangles = checked(np.reshape(shape.get("faces", ()), (-1, 3)), len(points))
+        if len(triangles) > 10 and not (triangles[-10:].any() and points[-30:].any()):
+            raise cut_short("its buffer ends in zero bytes")
         parts.append(Part(points, triangles, transform))
     return parts

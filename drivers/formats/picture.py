@@ -26,7 +26,9 @@ def read(file: ScanFile) -> RangeImage:
         raise not_depth("a JPEG photograph")
     if content.startswith(b"\x89PNG") and content.rfind(b"IEND\xaeB`\x82") < 0:
         raise cut_short("it has no end mark")
-    if (header := _PGM_HEADER.match(content)) and 255 < int(header[1]) < 65535:
+    if not (header := _PGM_HEADER.match(content)) and content.startswith((b"P2", b"P5")):
+        raise cut_short("its header is not whole")
+    if header and 255 < int(header[1]) < 65535:
         # Pillow would stretch the depths so that the stated maximum became 65535.
         content = content[: header.start(1)] + b"65535" + content[header.end(1) :]
     with library_errors("a picture"), warnings.catch_warnings(action="ignore"):

@@ -13,7 +13,8 @@ from nasion.drivers.formats.polygons import checked, no_such_point, triangulate
 from nasion.drivers.formats.scan_file import Geometry, ScanFile
 from nasion.drivers.formats.units import units_in_comment
 from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.compiled import helper, kernel, reads, writes
+from nasion.pipeline.compiled import kernel, reads, writes
+from nasion.pipeline.inlined import inlined
 
 _OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 _TYPES = {np.dtype(code).name: code for code in [*_OLD_TYPES.values(), "i8", "u8", "f2", "f8"]}
@@ -51,20 +52,22 @@ def read(file: ScanFile) -> Geometry:
     # In a binary file whose lines end in CR alone, an LF after the header is data.
     start = end.end() - (end[1] == b"\r\n" and b"\n" not in header)
     body = _BinaryBody(file.content, start, order) if order else _TextBody(file.text(), start - 3 * (header[0] == 0xEF))
-    points, lists = np.empty((0, 3)), {}
+    points, triangles, lists = np.empty((0, 3)), np.empty((0, 3), np.int32), {}
     for element in elements:
         if element.name == "vertex":
             points = _points(element, body)
+        elif _is_plain_face(element) and len(points) and (found := body.triangles(element)) is not None:
+            triangles = checked(found, len(points))
         else:
             lists[element.name] = body.indices(element)
     if body.has_more():
         raise damaged("it holds more than its header counts")
     if len(grid := lists.get("range_grid", ())) and np.max(grid) >= len(points):
         raise no_such_point(len(points))
-    corners = lists.get("face", np.empty(0, np.int32))
-    if order and len(corners) >= 64 and (corners[-64:] == -1).all():
-        raise cut_short("it ends in zero bytes")
-    triangles = triangulate(points, corners)
+    if "face" in lists:
+        if order and len(lists["face"]) >= 64 and (lists["face"][-64:] == -1).all():
+            raise cut_short("it ends in zero bytes")
+        triangles = triangulate(points, lists["face"])
     if "tristrips" in lists:
         triangles = np.concatenate([triangles, checked(_unstripped(lists["tristrips"]), len(points))])
     if not order and len(triangles):
@@ -96,6 +99,10 @@ def _header(header: bytes) -> tuple[str, list[Element]]:
     if order is None:
         raise damaged("its header names no format")
     return order, elements
+
+
+def _is_plain_face(element: Element) -> bool:
+    return element.name == "face" and [bool(column.count_type) for column in element.properties] == [True]
 
 
 def _points(element: Element, body: "_BinaryBody | _TextBody") -> Floats:
@@ -131,6 +138,19 @@ class _BinaryBody:
         rows = np.frombuffer(self.content, row, element.count, start)
         return [rows[name] for name in row.names or ()]
 
+    def triangles(self, element: Element) -> Ints | None:
+        """The usual faces, all at once; None, and nothing is taken, unless each has three corners."""
+        (column,) = element.properties
+        index = np.dtype(self.order + column.type)
+        row = np.dtype([("count", f"{self.order}{column.count_type}"), ("corners", f"V{3 * index.itemsize}")])
+        if index.kind == "f" or self.position + element.count * row.itemsize > len(self.content):
+            return None
+        rows = np.frombuffer(self.content, row, element.count, self.position)
+        if not (rows["count"] == 3).all():
+            return None
+        self.position += rows.nbytes
+        return rows["corners"].copy().view(index).astype(column.type, copy=False).reshape(-1, 3)
+
     def indices(self, element: Element) -> Ints:
         sizes = [(int((column.count_type or "u0")[1]), int(column.type[1])) for column in element.properties]
         found, used = _indices(element, numbers.as_array(self.content)[self.position :], sizes, self.order == ">")
@@ -151,6 +171,13 @@ class _TextBody:
         if len(rows) < element.count * width:
             raise _too_few(element)
         return rows.reshape(-1, width).T
+
+    def triangles(self, element: Element) -> Ints | None:
+        rows, rest = np.split(self.values, [4 * element.count])
+        if len(rows) < 4 * element.count or not (rows[::4] == 3).all():
+            return None
+        self.values = rest
+        return np.stack([rows[corner::4] for corner in (1, 2, 3)], axis=1, dtype=np.int32, casting="unsafe")
 
     def indices(self, element: Element) -> Ints:
         sizes = [(4 * bool(column.count_type), 4) for column in element.properties]
@@ -178,7 +205,7 @@ def _indices(element: Element, data: Ints, sizes: list[tuple[int, int]], big_end
     return found[:count], used
 
 
-@helper
+@inlined
 def _unsigned(data: Ints, at: int, size: int, big_endian: bool) -> int:
     if size == 1:
         return int64(data[at])

@@ -14,82 +14,124 @@ from nasion.drivers.formats.units import UNIT_WORDS, units_in_comment
 from nasion.pipeline.arrays import Floats
 
 _LINE = re.compile(rb"[^\r\n]+")
+_BREAK = re.compile(rb"^|[\r\n]")
+_NUMERIC_LINE = re.compile(r"[-+\d.,;\s\"]+")
 _NUMBER = re.compile(r"[-+]?((\d[\d.,]*+|[.,]\d+)([eEdD][-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _COLUMN = re.compile(r"(?:(?:points?|pos|position|coord|coordinate|vertex)[\W_]*)?([xyz])(?:[\W_]+([a-z]+))?\W*")
 _COUNT = re.compile(rb"[ \t]*(\d{1,12})[ \t]*(?:[\r\n]+|$)")
-_LINES_TO_JUDGE = 200
+_IN_HALVES = re.compile(r"-?\d+,\d+(,-?\d+,\d+){2,},?")
+_ROWS_TO_JUDGE = 16
+_LINES_BEFORE_ROWS = 500
+_LONGEST_LINE = 4096
+
+
+@dataclass(frozen=True)
+class Header:
+    columns: list[int]
+    width: int
+    units: str | None
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`columns` are the cells of x, y and z; `named` tells whether a header said so."""
+    """`columns` are the cells of x, y and z; `labelled` tells that the first of them may be a label instead."""
 
     start: int
     delimiter: str
     decimal_mark: str
     width: int
     columns: list[int]
-    named: bool
+    labelled: bool
     units: str | None
 
 
 def read(file: ScanFile) -> Geometry:
     text = file.text()
-    limits.POINTS.check(text.count(b"\n") - _LINES_TO_JUDGE if len(text) > 6 * limits.POINTS.most else 0)
+    if len(text) >= 6 * limits.POINTS.most:
+        limits.POINTS.check(text.count(b"\n") - text.count(b"\n\n"))
     layout = _layout(text)
     points = _points(text, layout, layout.columns)
-    if not layout.named and layout.width > 3 and len(points) > 3 and (np.diff(points[:, 0]) == 1).all():
-        points = _points(text, layout, [1, 2, 3])  # The first column numbers the rows.
-    endings.check_last_number(text.replace(b",", b".") if layout.decimal_mark == "," != layout.delimiter else text)
+    if layout.labelled:
+        if not (np.diff(points[:, 0]) == 1).all():
+            raise ScanError("its first column may be x or a label; add a header line that names the columns x, y and z")
+        points = _points(text, layout, [column + 1 for column in layout.columns])
+    end = text[-4096:]
+    endings.check_last_number(end.replace(b",", b".") if layout.decimal_mark == "," != layout.delimiter else end)
     return Geometry(points, units=layout.units, likely_units=units_in_comment(text[: layout.start]))
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
         return [cell.strip('"') for cell in line.split()]
-    return [cell.strip() for cell in next(csv.reader([line[:65536]], delimiter=delimiter, skipinitialspace=True))]
+    if '"' in line:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    return [cell.strip() for cell in line.split(delimiter)]
 
 
 def _delimiter_of(line: str) -> str | None:
     """What parts a line into a row of a table, if anything does. Commas come last, since they may be decimal."""
-    for delimiter in ";\t| ,":
-        cells = _cells(line, delimiter)
-        filled = [cell for cell in cells if cell]
-        numeric = [cell for cell in filled if _NUMBER.fullmatch(cell)]
-        if delimiter == " " and (any(cell.endswith(",") for cell in cells) or len(numeric) < len(filled) - 1):
-            continue
-        if len(numeric) >= 3:
+    for delimiter in filter(line.__contains__, ";\t| ,"):
+        cells = [cell for cell in _cells(line, delimiter) if cell]
+        if sum(map(bool, map(_NUMBER.fullmatch, cells))) >= 3 and not (delimiter == " " and ", " in line):
             return delimiter
     return None
 
 
+def _decoded(line: re.Match[bytes]) -> str:
+    return line[0][:_LONGEST_LINE].decode(errors="replace").replace("\0", " ")
+
+
+def _without_comment(line: str) -> str:
+    return "" if line.lstrip().startswith("//") else line.partition("#")[0]
+
+
+def _some_rows(text: bytes) -> tuple[str, list[list[str]]]:
+    """The delimiter, and the cells of rows from all over the file: the first rows often hold only zeros."""
+    for wanted in _ROWS_TO_JUDGE, _LINES_BEFORE_ROWS:
+        starts = range(0, len(text), len(text) // wanted if len(text) > 64 * _ROWS_TO_JUDGE else 2)
+        found = [_LINE.search(text, gap.end()) for start in starts if (gap := _BREAK.search(text, start, start + 9999))]
+        lines = [_without_comment(_decoded(line)) for line in {line.start(): line for line in found if line}.values()]
+        if any(delimiters := [_delimiter_of(line) for line in lines]):
+            best = max(filter(None, delimiters), key=delimiters.count)
+            return best, [_cells(line, best) for line, each in zip(lines, delimiters, strict=True) if each == best]
+    if len(text) < 200 and text.count(b"\n") < 2:
+        raise cut_short("it ends before its first point")
+    raise ScanError("it has no lines with x, y and z as plain numbers; export a point a line, such as 1.5,-2,1200")
+
+
 def _layout(text: bytes) -> Layout:
-    found = list(islice(_LINE.finditer(text, 0, limits.HEADER_BYTES.most), _LINES_TO_JUDGE))
-    lines = [line[0].decode(errors="replace") for line in found]
-    bare = ["" if line.lstrip().startswith("//") else line.partition("#")[0] for line in lines]
-    delimiters = [_delimiter_of(line) for line in bare]
-    if not any(delimiters):
-        if len(lines) <= 2 and not text.endswith(b"\n"):
-            raise endings.half_line()
-        raise ScanError("it has no lines with x, y and z as plain numbers; export a point a line, such as 1.5,-2,1200")
-    delimiter = max(filter(None, delimiters), key=delimiters.count)
-    first = delimiters.index(delimiter)
-    rows = [_cells(line, delimiter) for line, each in zip(bare, delimiters, strict=True) if each == delimiter]
-    width = max(i + 1 for row in rows for i, cell in enumerate(row) if cell)
-    header = next(filter(None, (_header(line, delimiter, width) for line in reversed(lines[:first]))), None)
-    columns, units = header or (_unnamed_columns(rows), None)
-    # Broken rows at the top must not pass for a title.
-    while (
-        first and re.fullmatch(r"[-+\d.,;\s\"]+", bare[first - 1]) and len(_cells(bare[first - 1], delimiter)) >= width
+    delimiter, rows = _some_rows(text)
+    widths = [max(i + 1 for i, cell in enumerate(row) if cell) for row in rows]
+    width = max(widths, key=widths.count)
+    start, header = _preamble(text, delimiter, width)
+    if (
+        delimiter == ","
+        and not (header and header.width >= width)
+        and all(_IN_HALVES.fullmatch(",".join(row)) for row in rows)
     ):
-        first -= 1
-    if first and _COUNT.fullmatch(found[first - 1][0]):
-        first -= 1
+        raise ScanError("its commas may part columns or mark decimals; save it with decimal points, or with semicolons")
+    columns, labelled = (header.columns, False) if header else _unnamed_columns(rows)
     mark = _decimal_mark([row[i] for row in rows for i in columns if i < len(row)])
-    return Layout(found[first].start(), delimiter, mark, max(width, max(columns) + 1), columns, bool(header), units)
+    return Layout(
+        start, delimiter, mark, max(width, max(columns) + 1), columns, labelled, header.units if header else None
+    )
 
 
-def _header(line: str, delimiter: str, width: int) -> tuple[list[int], str | None] | None:
+def _preamble(text: bytes, delimiter: str, width: int) -> tuple[int, Header | None]:
+    """Where the rows or their count begin, and what any header above them says."""
+    header = count = None
+    for line in islice(_LINE.finditer(text), _LINES_BEFORE_ROWS):
+        bare = _without_comment(_decoded(line))
+        # A broken row must not pass for a title.
+        is_row = _NUMERIC_LINE.fullmatch(bare) and len(_cells(bare, delimiter)) >= width
+        if is_row or _delimiter_of(bare) == delimiter:
+            return (count or line).start(), header
+        count = line if _COUNT.fullmatch(line[0]) else None
+        header = _header(_decoded(line), delimiter, width) or header
+    raise ScanError(f"it has no point in its first {_LINES_BEFORE_ROWS} lines; remove what stands above the points")
+
+
+def _header(line: str, delimiter: str, width: int) -> Header | None:
     """The cells that a line names x, y and z, and the units that it gives them."""
     line = re.sub(r"\s+(?=[(\[])", "", line.lower().lstrip("#/% "))
     for names in _cells(line, delimiter), re.split(r"[\s,;]+", line.strip()):
@@ -102,21 +144,16 @@ def _header(line: str, delimiter: str, width: int) -> tuple[list[int], str | Non
         if len(units := {units for _, _, units in axes} - {None}) > 1:
             raise ScanError("its header gives x, y and z different units; export them in one")
         # R writes no name above the row numbers.
-        if len(names) == width - 1 and line.startswith('"'):
-            return [i + 1 for _, i, _ in sorted(axes)], next(iter(units), None)
-        return [i for _, i, _ in sorted(axes)], next(iter(units), None)
+        unnamed = len(names) == width - 1 and line.startswith('"')
+        return Header([i + unnamed for _, i, _ in sorted(axes)], len(names) + unnamed, next(iter(units), None))
     return None
 
 
-def _unnamed_columns(rows: list[list[str]]) -> list[int]:
-    columns = [i for i, cell in enumerate(rows[0]) if _NUMBER.fullmatch(cell)]
+def _unnamed_columns(rows: list[list[str]]) -> tuple[list[int], bool]:
+    """The first three columns of numbers. The flag tells that whole numbers stand before three other columns."""
+    columns = [i for i, cell in enumerate(rows[len(rows) // 2]) if _NUMBER.fullmatch(cell)]
     whole = [all(row[i].isdecimal() for row in rows if i < len(row)) for i in columns]
-    counts_rows = (
-        whole[0] and len({int(row[columns[0]][:18]) - i for i, row in enumerate(rows) if row[columns[0] :]}) == 1
-    )
-    if len(columns) > 3 and whole[0] and not counts_rows and not all(whole) and whole.index(False) + 3 <= len(columns):
-        raise ScanError("its first column may be x or a label; add a header line that names the columns x, y and z")
-    return columns[:3]
+    return columns[:3], whole[0] and not all(whole) and whole.index(False) + 3 <= len(columns)
 
 
 def _decimal_mark(cells: list[str]) -> str:

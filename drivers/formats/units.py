@@ -59,6 +59,8 @@ def _finite(points: Floats, triangles: Ints) -> tuple[Floats, Ints]:
 
 def _worked_out(mesh: Mesh, likely: str | None) -> str:
     """From the scan's size, the scanner's distance and the width of a head's outline; never by looking for a face."""
+    if _plainly_millimetres(mesh):
+        return "mm"
     sample = survey.sample_of(mesh, 1024)
     pieces = survey.pieces_of(sample)
     size = survey.size_of(np.concatenate([pieces[0], *(piece for piece in pieces if len(piece) >= len(sample) / 10)]))
@@ -75,9 +77,13 @@ def _worked_out(mesh: Mesh, likely: str | None) -> str:
     if likely not in possible and not (likely == "mm" and size > _LARGEST_USUAL_ROOM_M):
         likely = None
     by_head = _units_of_head(mesh, possible, may_be_room=usual == "m")
+    # A small thing at a scanner's distance in millimetres is as likely a figurine.
+    far_off = _RANGE_MM[1] / MM_PER_UNIT["cm"] < np.linalg.norm(survey.middle(sample)) < _RANGE_MM[1]
     if by_head is None:
         found = likely or (usual if usual in possible else None)
-    elif by_head in (likely, usual) or (likely in (None, "m") and (usual != "mm" or distance is not None)):
+    elif by_head in (likely, usual) or (
+        likely in (None, "m") and not far_off and (usual != "mm" or distance is not None)
+    ):
         found = by_head
     else:
         found = None
@@ -89,6 +95,14 @@ def _worked_out(mesh: Mesh, likely: str | None) -> str:
             f"its units are in doubt: it measures {sizes}; give --units, or `units` in the source's settings"
         )
     return found
+
+
+def _plainly_millimetres(mesh: Mesh) -> bool:
+    """The usual case, told at a glance: too large for a person, and too far off for a scanner, in any other units."""
+    few = survey.sample_of(mesh, 128)
+    ordered, tenth = np.sort(few, axis=0), len(few) // 10
+    size = (ordered[-1 - tenth] - ordered[tenth]).max()
+    return bool(size > _SCAN_MM[0] and np.abs(few).max(axis=1).min() > _RANGE_MM[1] / MM_PER_UNIT["cm"])
 
 
 def _units_of_head(mesh: Mesh, possible: list[str], may_be_room: bool) -> str | None:

@@ -15,6 +15,8 @@ from nasion.pipeline.zbuffer import draw_triangles
 MOST_PIXELS = 2048 * 1024
 _FINEST_PITCH_MM = 1.2
 _COARSEST_PITCH_MM = 2.0
+# Spacing is measured along the surface, most of which slants away from the camera.
+_SLANT = 0.8
 # Up to this many pixels a side, coarse scans are drawn finer than their own spacing, which keeps their vertices' shape.
 _CHEAP_SIDE_PX = 320
 
@@ -27,7 +29,7 @@ def drawn(
     Only what lies within `depths_mm` is drawn. `spacing_mm` is that of the scan's points at the depth `subject_mm`.
     """
     span = slopes[1] - slopes[0]
-    pitch_mm = min(spacing_mm, max(_COARSEST_PITCH_MM, span.max() * subject_mm / _CHEAP_SIDE_PX))
+    pitch_mm = min(_SLANT * spacing_mm, max(_COARSEST_PITCH_MM, span.max() * subject_mm / _CHEAP_SIDE_PX))
     focal = min(subject_mm / max(pitch_mm, _FINEST_PITCH_MM), math.sqrt(MOST_PIXELS / span.prod()), 4096 / span.max())
     # The axis passes through a pixel's centre, so that where the frame ends does not move the rays.
     first, last = np.floor(slopes[0] * focal), np.ceil(slopes[1] * focal)
