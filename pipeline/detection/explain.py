@@ -19,7 +19,7 @@ _GUESSES_SHOWN = 18
 
 def explain(scan: Scan, method: str = "default", arrays: Mapping[str, Any] | None = None) -> dict[str, bytes]:
     """PNG files by name, in the order of the stages. A scan that is searched from several sides has a set for each."""
-    images, files = views.range_images(scan), {}
+    images, files = views.range_images(scan), dict[str, bytes]()
     for number, image in enumerate(images, 1):
         if method == "colombo":
             from nasion.pipeline.detection.colombo.pictures import stage_sheets

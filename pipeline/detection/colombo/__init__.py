@@ -2,6 +2,6 @@
 
 from nasion.pipeline.detection.colombo.fitting import fit
 from nasion.pipeline.detection.colombo.search import find_faces
-from nasion.pipeline.detection.colombo.settings import AS_PUBLISHED, Settings
+from nasion.pipeline.detection.colombo.settings import WITHOUT_REMEDIES, Settings
 
-__all__ = ["AS_PUBLISHED", "Settings", "find_faces", "fit"]
+__all__ = ["WITHOUT_REMEDIES", "Settings", "find_faces", "fit"]

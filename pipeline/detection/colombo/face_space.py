@@ -49,7 +49,7 @@ class FaceSpace:
         seen = np.maximum(np.isfinite(vectors).sum(axis=1), 1)
         return np.sqrt(np.nansum((vectors - self.reconstruct(weights)) ** 2, axis=1) / seen)
 
-    def face_error_mm(self, vectors: Floats, most_unseen: float = MOST_UNSEEN) -> Floats:
+    def face_error_mm(self, vectors: Floats) -> Floats:
         """What the classifier thresholds, (t,): epsilon and the distance within the space; infinite if too hidden.
 
         Epsilon alone passes smooth things such as shoulders, which large enough weights can also rebuild.
@@ -58,7 +58,7 @@ class FaceSpace:
         weights = self.project(vectors)
         within_mm = _DEVIATION_MM * np.linalg.norm(weights / self.deviations, axis=1)
         errors_mm = np.hypot(self.reconstruction_error_mm(vectors, weights), within_mm)
-        return np.where(np.isnan(vectors).mean(axis=1) <= most_unseen, errors_mm, np.inf)
+        return np.where(np.isnan(vectors).mean(axis=1) <= MOST_UNSEEN, errors_mm, np.inf)
 
 
 def error_rates(face_errors: Floats, other_errors: Floats, thresholds: Floats) -> tuple[Floats, Floats]:

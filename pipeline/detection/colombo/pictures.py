@@ -85,10 +85,10 @@ def _classifier_sheets(
     image: RangeImage, candidates: list[search.Candidates], arrays: Mapping[str, Any]
 ) -> dict[str, Image]:
     triangles, vectors = search.gather(candidates)
-    errors_mm, threshold_mm = search.face_errors_mm(vectors, arrays), float(arrays["threshold_mm"])
+    space, result = search.face_space(arrays), scene(image)
+    errors_mm, threshold_mm = space.face_error_mm(vectors), float(arrays["threshold_mm"])
     faces = search.drop_overlapping(triangles, search.classify(errors_mm, threshold_mm)).tolist()
     rejects = [t for t in np.argsort(errors_mm) if errors_mm[t] > threshold_mm][:_REJECTS_SHOWN]
-    space, result = search.face_space(arrays), scene(image)
     panels: list[Panel] = []
     for t in [*faces, *rejects]:
         around = scene(image.window(triangles[t].mean(axis=0), 110))

@@ -9,7 +9,7 @@ import numpy as np
 from nasion.pipeline import models, smoothing
 from nasion.pipeline.arrays import Floats, Ints
 from nasion.pipeline.detection.colombo import curvature, triangles
-from nasion.pipeline.detection.colombo.face_space import MOST_UNSEEN, FaceSpace
+from nasion.pipeline.detection.colombo.face_space import FaceSpace
 from nasion.pipeline.detection.colombo.registration import (
     crop_with_mask,
     depths_behind_mm,
@@ -46,9 +46,8 @@ def find_candidates(image: RangeImage, settings: Settings = DEFAULT) -> list[Can
     """Every step before the classifier, at each scale that suits the scan."""
     image = smoothing.thin(image, _FINEST_PITCH_MM)
     scales = settings.rough_scales if smoothing.roughness_mm(image) > smoothing.ROUGH_MM else settings.scales
-    image = smoothing.remove_spikes(image)
-    if settings.fill_holes:
-        image = smoothing.fill_holes(image)
+    if settings.repair:
+        image = smoothing.fill_holes(smoothing.remove_spikes(image))
     # The classifier always sees the same smoothing, whichever scale found the triangle.
     surface = smoothing.smooth(image, CLASSIFIER_SIGMA_MM)
     return [_candidates_at(scale, image, surface) for scale in scales]
@@ -81,11 +80,6 @@ def face_space(arrays: Mapping[str, Any]) -> FaceSpace:
     return FaceSpace(arrays["mean"], arrays["basis"], arrays["deviations"])
 
 
-def face_errors_mm(vectors: Floats, arrays: Mapping[str, Any], settings: Settings = DEFAULT) -> Floats:
-    """The error (t,) of masked images (t, n). The published classifier cannot judge one with a hole."""
-    return face_space(arrays).face_error_mm(vectors, MOST_UNSEEN if settings.fill_holes else 0.0)
-
-
 def classify(errors_mm: Floats, threshold_mm: float) -> Ints:
     """The triangles whose error is at most Thresh_f, best first."""
     order = np.argsort(errors_mm, kind="stable")
@@ -105,7 +99,7 @@ def find_faces(image: RangeImage, arrays: Mapping[str, Any] | None = None, setti
     """The faces in a range image, best first. `arrays` come from `fit`; None is the shipped face space."""
     arrays = arrays or models.load("colombo")
     found, vectors = gather(find_candidates(image, settings))
-    errors_mm, threshold_mm = face_errors_mm(vectors, arrays, settings), float(arrays["threshold_mm"])
+    errors_mm, threshold_mm = face_space(arrays).face_error_mm(vectors), float(arrays["threshold_mm"])
     accepted = classify(errors_mm, threshold_mm)
     if settings.check_overlap:
         accepted = drop_overlapping(found, accepted)

@@ -28,16 +28,16 @@ MOST_LOPSIDED_MM = 14.0  # between LN and RN
 
 @dataclass(frozen=True)
 class Settings:
-    """`fill_holes` and `check_overlap` are the remedies that the paper proposes for its own errors.
+    """`repair` (of holes and spikes) and `check_overlap` are the remedies that the paper proposes for its own errors.
 
     On a rough scan `FINE` finds little but noise, so `rough_scales` are searched instead.
     """
 
     scales: tuple[Scale, ...] = (FINE, MEDIUM)
     rough_scales: tuple[Scale, ...] = (MEDIUM, COARSE)
-    fill_holes: bool = True
+    repair: bool = True
     check_overlap: bool = True
 
 
 DEFAULT = Settings()
-AS_PUBLISHED = Settings((FINE,), (FINE,), fill_holes=False, check_overlap=False)
+WITHOUT_REMEDIES = Settings((FINE,), (FINE,), repair=False, check_overlap=False)

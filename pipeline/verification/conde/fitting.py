@@ -33,7 +33,7 @@ def pack_cohort(maps: Sequence[Sequence[DepthMap]]) -> dict[str, Any]:
 def fit(surfaces: Iterable[RangeImage], people: Iterable[Hashable], equalisation: str = "gaussian") -> dict[str, Any]:
     """Arrays for `CondeVerifier`, fitted to a site's `Face.surface`s as well as to the cohort. They hold no scan."""
     parse_equalisation(equalisation)
-    shipped, numbers, usable = models.load("conde"), dict[Hashable, int](), []
+    shipped, numbers, usable = models.load("conde"), dict[Hashable, int](), list[tuple[Floats, int]]()
     for surface, person in zip(surfaces, people, strict=True):
         if len(usable) < _MOST_SCANS and (found := depth_map(surface, shipped)).usable:
             usable.append((found.grey, numbers.setdefault(person, len(numbers))))
@@ -62,7 +62,7 @@ def fit_subspace(
         site_mean = mean + np.nansum(own - mean, axis=0) / np.maximum(np.isfinite(own).sum(axis=0), 1)
         centred, people = np.r_[centred, np.nan_to_num(own - site_mean)], np.r_[people, known + site[1]]
     subspace = Subspace.of(levels, mean, centred, people)
-    components = subspace.project(grey)
+    components = subspace.project(grey.astype(np.float32))
     strangers, rough = np.concatenate(components[:known]).astype(np.float16), cohort["cohort_rough"][known:]
     scores = [_score_statistics(components[known:][rough == kind], strangers.astype(np.float32)) for kind in (0, 1)]
     stored = replace(subspace, mean=site_mean.astype(np.float32), basis=subspace.basis.astype(np.float16))
