@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from nasion.daemon.dashboard.tokens import Access, Token, Tokens
+from nasion.daemon.protocol.wire import Message
 
 LARGEST_JSON_BYTES = 1 << 16
 Function = Callable[..., Awaitable[Any]]
@@ -58,6 +59,8 @@ class Endpoint:
         answer = await self.function(api, **{name: value for name, value in arguments.items() if name in self.types})
         if answer is None:
             return Response(status_code=204)
+        if isinstance(answer, Message):
+            answer = msgspec.convert(answer, self.types["return"], from_attributes=True)
         return answer if isinstance(answer, Response) else json_response(answer)
 
     def _admitted(self, tokens: Tokens, request: Request) -> Token | None:
@@ -81,6 +84,8 @@ def endpoint(
 ) -> Callable[[Any], Any]:
     def register(function: Function) -> Function:
         types = get_type_hints(function, include_extras=True)
+        if issubclass(types["return"], Message):
+            types["return"] = _without_envelope(types["return"])
         ENDPOINTS.append(Endpoint(method, path, access, function, media_type, types))
         return function
 
@@ -101,6 +106,14 @@ async def read_body(request: Request, most_bytes: int) -> bytearray:
         if len(body) > most_bytes:
             raise too_large
     return body
+
+
+def _without_envelope(kind: type[Message]) -> type:
+    """A reply of the bus, less the fields that matter only on its sockets."""
+    own = [
+        (each.name, each.type) for each in msgspec.structs.fields(kind) if each.name not in Message.__struct_fields__
+    ]
+    return msgspec.defstruct(kind.__name__, own)
 
 
 def _given(request: Request, kind: type[Input]) -> Input:

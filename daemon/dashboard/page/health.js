@@ -42,7 +42,8 @@ function tiles({ sources, free_bytes, journal_bytes }) {
     "dl.tiles",
     tile("Results", count(sum("results")), `${sum("results_per_s").toFixed(1)} a second`),
     tile("Latency", milliseconds(most("median_latency_ms")), worst === undefined ? "no scan just now" : `${milliseconds(worst)} at worst`),
-    tile("Waiting", count(sum("waiting")), `${count(sum("rejected"))} rejected, ${count(sum("skipped"))} skipped`),
+    tile("Waiting", count(sum("waiting")), most("lag_s") >= 1 ? `for up to ${duration(most("lag_s"))}` : "no lag"),
+    tile("Skipped", count(sum("skipped")), "frames of streams"),
     tile("Free disk", bytes(free_bytes), `journal ${bytes(journal_bytes)}`),
   );
 }
@@ -50,7 +51,7 @@ function tiles({ sources, free_bytes, journal_bytes }) {
 function sources({ sources }) {
   const state = ({ connected, problem }) => (!connected ? badge("bad", "Not connected") : problem ? badge("doubt", "Problem") : badge("good", "Connected"));
   const rows = sources.map((source) => [
-    h("strong", source.source_id),
+    h("strong.number", source.source_id),
     state(source),
     count(source.results),
     source.results_per_s.toFixed(1),
@@ -61,7 +62,7 @@ function sources({ sources }) {
     flagged(source.skipped, "doubt"),
     source.last_result_at ? when(source.last_result_at) : "–",
   ]);
-  const headings = ["Name", "State", "#Results", "#A second", "#Latency", "#Waiting", "#Stalled", "#Rejected", "#Skipped", "#Last result"];
+  const headings = ["Name", "State", "#Results", "#Per second", "#Latency", "#Waiting", "#Stalled", "#Rejected", "#Skipped", "#Last result"];
   return card("Sources", rows.length ? table(headings, rows) : empty("frame", "No source", "No scanner has reported to this station."));
 }
 

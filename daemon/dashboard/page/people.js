@@ -101,11 +101,12 @@ function forget({ person_id, name }) {
     const paths = h("ul.candidates", copies.map((path) => h("li", h("bdi", path))));
     openDialog("", "Forgotten, but for these copies", h("div.stack", h("p", "The station cannot reach its recordings and backups, which may still hold this person."), paths));
   }
-  const warning = "Their name, samples and pictures are erased, and past results no longer name them. This cannot be undone.";
+  const warning = "Their name, samples and results are erased, and so is every picture that the station holds. This cannot be undone.";
   ask({ title: ["Forget ", h("bdi", name), "?"], action: "Forget", look: ".danger", act }, h("p", warning));
 }
 
-function expect({ person_id, name }) {
+async function expect({ person_id, name }) {
+  await readHealth();
   const ids = station.health?.sources.map(({ source_id }) => source_id) ?? [];
   const source = h("select", { required: true }, ids.map((id) => h("option", id)));
   async function act() {

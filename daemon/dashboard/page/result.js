@@ -33,7 +33,7 @@ export async function showResult(result, { enrolAs } = {}) {
     fill(about, several && h("div.row", choices), describe(result, result.faces[index]));
   }
 
-  if (image) showScan(stage, result, image, (face, at) => (several ? `${at + 1} · ${nameOf(face)}` : nameOf(face)));
+  if (image) showScan(stage, result, image, (face, at) => (several ? `${at + 1} · ${nameOf(face)}` : nameOf(face)), true);
   else if (result.error !== null) showBlank(stage, "There is no picture of a rejected scan", "cross");
   else showBlank(stage, `No picture is kept. They last ${duration(session.keep_pictures_minutes * 60)}, and a stream keeps few.`, "clock");
   choose(chosen);
@@ -44,8 +44,7 @@ export async function showResult(result, { enrolAs } = {}) {
 
   const open = new AbortController();
   dialog.addEventListener("close", () => open.abort());
-  const concerns = ({ person_id }) => JSON.stringify(result).includes(person_id);
-  on("person_changed", (event) => event.change === "forgotten" && concerns(event) && dialog.close(), open.signal);
+  on("person_changed", ({ change }) => change === "forgotten" && dialog.close(), open.signal);
   on("erased", ({ first, last }) => first <= result.seq && result.seq <= last && dialog.close(), open.signal);
 }
 

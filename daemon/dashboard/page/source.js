@@ -105,7 +105,8 @@ export class SourceCard {
     if (!image) return this.#wanted === wanted && !this.#isFlowing(wanted) && this.#blank("The picture is no longer kept", "clock");
     this.#pictured = result;
     this.enrol.disabled = !result.faces.length;
-    showScan(this.stage, result, image, (face) => result.origin === "live" && secondsLeft(result) > 0 && nameOf(face));
+    const labelOf = (face) => result.origin === "live" && secondsLeft(result) > 0 && nameOf(face);
+    showScan(this.stage, result, image, labelOf, !isStream(this.id));
     const keptMs = (result.time + session.keep_pictures_minutes * 60 - now()) * 1000;
     this.#after("expiry", keptMs, () => this.#blank("The picture is no longer kept", "clock"));
   }

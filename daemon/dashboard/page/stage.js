@@ -15,8 +15,8 @@ export async function loadImage({ picture }) {
   return image;
 }
 
-/** `labelOf(face, index)` gives the text above each face. */
-export function showScan(stage, { picture, faces }, image, labelOf) {
+/** `labelOf(face, index)` gives the text above each face. With `trim`, a narrow stage cuts off sides that have none. */
+export function showScan(stage, { picture, faces }, image, labelOf, trim) {
   const { width, height } = picture;
   const marks = [];
   const labels = [];
@@ -31,7 +31,9 @@ export function showScan(stage, { picture, faces }, image, labelOf) {
     labels.push(text && h(`bdi.label.${tone}`, { style }, text));
   });
   const overlay = svg("svg", { viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" }, marks);
-  fill(stage, h("figure", { style: { "--ratio": width / height } }, image, overlay, labels));
+  const reaches = picture.faces.flatMap(({ box: [left, , right] }) => [width / 2 - left, right - width / 2].map((px) => px + (right - left) / 3));
+  const needed = trim && reaches.length ? Math.min((2 * Math.max(...reaches)) / width, 1) : 1;
+  fill(stage, h("figure", { style: { "--ratio": width / height, "--needed": needed } }, image, overlay, labels));
 }
 
 export const showBlank = (stage, text, name = "frame") => fill(stage, h("p", icon(name), text));

@@ -30,7 +30,7 @@ export function outcomeOf({ error, faces, expected }) {
   const worst = [DECISIONS.unknown, DECISIONS.undecided, DECISIONS.match].find((decision) => decisions.has(decision));
   const word = expected?.passed ? "Check passed" : decisions.size > 1 ? counted(faces.length, "face") : worst.word;
   const names = faces.filter((face) => face.identity?.person).map(nameOf);
-  const others = names.length && names.length < faces.length ? [`+${faces.length - names.length} not named`] : [];
+  const others = names.length && names.length < faces.length ? [`+ ${faces.length - names.length} ${worst === DECISIONS.unknown ? "unknown" : "unclear"}`] : [];
   return { ...worst, word, title: [names.join(", "), ...others].join(" ") || worst.word, remark };
 }
 
