@@ -13,7 +13,10 @@ from numba import types
 
 Kernel = Callable[..., Any]
 
-helper: Callable[[Kernel], Kernel] = numba.njit(nogil=True, error_model="numpy", no_cpython_wrapper=True)
+# A kernel's helper cannot allocate. In return numba counts no references to its arrays on every call.
+helper: Callable[[Kernel], Kernel] = numba.njit(  # type: ignore[call-overload]
+    nogil=True, error_model="numpy", no_cpython_wrapper=True, forceinline=True, _nrt=False
+)
 
 
 def reads(dtype: Any, dimensions: int = 1) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nasion.pipeline.arrays import Floats, Ints, transformed
+from nasion.pipeline.errors import NasionError
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Camera:
 
 @dataclass(frozen=True)
 class RangeImage:
-    """`depth_mm` is (rows, columns) float32, C-ordered, 0 where nothing was measured.
+    """`depth_mm` is (rows, columns), 0 where nothing was measured. It becomes float32, and NaN or a negative, 0.
 
     `transform` is the rigid 4 × 4 from camera axes to the axes of whatever holds the image: a scan's or a face's.
     """
@@ -35,6 +36,14 @@ class RangeImage:
     depth_mm: Floats
     camera: Camera
     transform: Floats = field(default_factory=lambda: np.eye(4))
+
+    def __post_init__(self) -> None:
+        depth = np.ascontiguousarray(self.depth_mm, np.float32)
+        if depth.ndim != 2:
+            raise NasionError(f"a depth image has rows and columns, but this one has the shape {depth.shape}")
+        if not (depth.min(initial=0) >= 0 and depth.max(initial=0) < np.inf):
+            depth = np.where(np.isfinite(depth) & (depth > 0), depth, np.float32(0))
+        object.__setattr__(self, "depth_mm", depth)
 
     def camera_grid(self) -> Floats:
         """Every pixel as a point in camera axes, (rows, columns, 3); the origin where nothing was measured."""
