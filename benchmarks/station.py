@@ -52,7 +52,7 @@ def station(folder, watch_settings=""):
 
 
 def bus(folder):
-    """From just before a frame is sent until its result is read, less the worker's time. Naming the face is in it."""
+    """From just before a frame is sent until its result is read, less the work on the scan itself."""
     frames = [camera_frame(1, take) for take in range(4)]
     with station(folder) as (address, _), Client(address) as client, Sender(address, "camera", "latest") as sender:
         for tracked in False, True:

@@ -1,9 +1,9 @@
 """Taking things out of a state folder for good, and keeping its journal in step with the gallery."""
 
+import re
 import shutil
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from nasion.daemon.transport import Address
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery import Gallery
 from nasion.pipeline.gallery_file import Change
+from nasion.pipeline.names import name_key
 
 Progress = Callable[[], None]
 # Erasing millions of events takes minutes.
@@ -25,17 +26,18 @@ PATIENCE_S = 600.0
 _BATCH = 2000
 
 
-def follow_gallery(state: StateFolder, gallery_folder: Path | None = None) -> list[str]:
+def follow_gallery(state: StateFolder, forgotten_name: str | None = None) -> list[str]:
     """Have a station, running or stopped, act on edits to its gallery. Gives the copies that it cannot reach."""
     if not state.journal.exists():
         return []
 
     def directly(journal: Journal) -> Copies:
-        with Gallery(gallery_folder or state.gallery) as gallery:
+        with Gallery(state.gallery) as gallery:
             catch_up(state, journal, gallery)
+        blank_file_names(journal, forgotten_name)
         return Copies(copies(journal))
 
-    return list(at_station(state, FollowGallery(), directly).copies)
+    return list(at_station(state, FollowGallery(forgotten_name), directly).copies)
 
 
 def at_station(state: StateFolder, request: Message, directly: Callable[[Journal], Any]) -> Any:
@@ -76,6 +78,21 @@ def catch_up(
     news: list[Event] = [PersonChanged(c.kind, c.person_id or "", c.by) for c in changes if c.kind != "calibrated"]
     journal.append(news, notes=notes)
     return changes, news
+
+
+def blank_file_names(journal: Journal, name: str | None, progress: Progress = lambda: None) -> None:
+    """A scan that was not recognised, or was rejected, may still be filed under its subject's name."""
+    words = re.findall(r"[^\W_]+", name_key(name or ""))
+    if not words:
+        return
+    # Whole words only, so that forgetting p1 leaves p10 alone. A number may follow letters, as in maria2.wrl.
+    ending = r"(?![^\W_])" if words[-1][-1].isdigit() else r"(?![^\W\d_])"
+    spelled, after = re.compile(r"(?<![^\W_])" + r"[\W_]*".join(words) + ending), 0
+    while rows := journal.sources(after, 10 * _BATCH):
+        if seqs := [seq for seq, source in rows if spelled.search(name_key(source))]:
+            journal.blank_sources(seqs)
+        after = rows[-1][0]
+        progress()
 
 
 def erase(state: StateFolder, journal: Journal, bounds: Erase, progress: Progress = lambda: None) -> Erased | None:

@@ -31,7 +31,8 @@ _SCHEMA = f"""
 BEGIN;
 CREATE TABLE notes (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
 CREATE TABLE ledger (digest BLOB PRIMARY KEY, outcome TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE events (seq INTEGER PRIMARY KEY, time REAL NOT NULL, body BLOB NOT NULL);
+CREATE TABLE events (seq INTEGER PRIMARY KEY, time REAL NOT NULL, has_source INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE INDEX events_with_source ON events (seq) WHERE has_source;
 CREATE INDEX events_by_time ON events (time);
 CREATE TABLE marks (
     seq INTEGER NOT NULL REFERENCES events ON DELETE CASCADE, decision TEXT NOT NULL, person_id TEXT NOT NULL,
@@ -139,6 +140,18 @@ class Journal:
         query = "SELECT seq FROM marks WHERE person_id = ? AND person_id != '' LIMIT ?"
         return self._decoded(f"SELECT body FROM events WHERE seq IN ({query})", person_id, limit)
 
+    def sources(self, after: int, limit: int) -> list[tuple[int, str]]:
+        """The number and `source` of results that have one, which a stream's do not."""
+        query = """SELECT seq, json_extract(CAST(body AS TEXT), '$.source') FROM events INDEXED BY events_with_source
+            WHERE has_source AND seq > ? ORDER BY seq LIMIT ?"""
+        return self._rows(query, after, limit)
+
+    def blank_sources(self, seqs: Iterable[int]) -> None:
+        query = """UPDATE events SET has_source = 0, body = CAST(json_set(CAST(body AS TEXT), '$.source', '') AS BLOB)
+            WHERE seq = ?"""
+        with self._writing({"wipe_due": True}) as db:
+            db.executemany(query, ((seq,) for seq in seqs))
+
     def mark(self, seq: int, person_id: str) -> None:
         """Note that an event is about a person whom it does not name."""
         with self._writing() as db:
@@ -194,7 +207,8 @@ class Journal:
             self._load_notes()
 
     def _insert(self, event: Event) -> None:
-        self._db.execute("INSERT INTO events VALUES (?, ?, ?)", (event.seq, event.time, _encode(event)))
+        row = event.seq, event.time, bool(getattr(event, "source", "")), _encode(event)
+        self._db.execute("INSERT INTO events VALUES (?, ?, ?, ?)", row)
         source_id = getattr(event, "source_id", "")
         rows = [(event.seq, decision, person_id, source_id) for decision, person_id in _marks(event)]
         self._db.executemany("INSERT INTO marks VALUES (?, ?, ?, ?)", rows)

@@ -1,10 +1,22 @@
 """Logs go to standard error: readable on a terminal, JSON otherwise. They name no person, and so no scan file."""
 
+import io
 import logging
+import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 import structlog
+
+
+class _StandardError(io.StringIO):
+    """A log on a full disk, or in a closed terminal, must not take the station down with it."""
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            os.write(2, text.encode(errors="backslashreplace"))
+        return len(text)
 
 
 def start_logging(part: str, quiet: bool = False) -> None:
@@ -23,6 +35,6 @@ def start_logging(part: str, quiet: bool = False) -> None:
             *ending,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING if quiet else logging.INFO),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=structlog.WriteLoggerFactory(_StandardError()),
     )
     structlog.contextvars.bind_contextvars(part=part)

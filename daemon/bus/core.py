@@ -117,18 +117,17 @@ class Core:
         changes, events = erasure.catch_up(self.state, self.journal, self.gallery, self.progress)
         if any(change.kind == "forgotten" for change in changes):
             self.drop_scans()
+            for task in (task for lane in self.lanes.all() for task in lane.tasks.values()):
+                task.crossed_forgetting = True
             erasure.wipe_if_due(self.journal)
         self._behind_gallery = False
         self.readers.announce(events)
 
     def drop_scans(self) -> None:
-        """Let go of every scan and event in memory, and keep no picture of the frames that are under way."""
+        """Let go of every finished scan and event in memory."""
         self.recent.clear_memory()
         self.taps.clear()
         self.readers.drop_cache()
-        for lane in self.lanes.all():
-            for task in lane.tasks.values():
-                task.may_be_kept = False
 
     def brief_workers(self) -> None:
         setup, calibrations = self.recognition.setup()

@@ -58,10 +58,12 @@ class Desk:
                 gallery.rename(request.person_id, request.name, request.by)
             case asked.RemoveSample():
                 gallery.remove_sample(request.sample_id, request.by)
-            case asked.Forget() | asked.FollowGallery():
-                if isinstance(request, asked.Forget):
-                    gallery.forget(request.person_id, request.by)
-                reply = asked.Copies(erasure.copies(core.journal))
+            case asked.Forget():
+                name = gallery.name_of(request.person_id)
+                gallery.forget(request.person_id, request.by)
+                reply = self._follow(name)
+            case asked.FollowGallery():
+                reply = self._follow(request.forgotten_name)
             case asked.NoteCopy():
                 erasure.note_copy(core.journal, request)
             case asked.Expect():
@@ -79,6 +81,14 @@ class Desk:
         if core.write_error:
             raise NasionError(f"the station will finish this once it can write again: {core.write_error}")
         return reply
+
+    def _follow(self, forgotten_name: str | None) -> asked.Copies:
+        core = self._core
+        core.follow_gallery()
+        erasure.blank_file_names(core.journal, forgotten_name, core.progress)
+        core.readers.drop_cache()
+        erasure.wipe_if_due(core.journal)
+        return asked.Copies(erasure.copies(core.journal))
 
     def _known_source(self, source_id: str) -> str:
         known = sorted({*self._core.settings.sources, *self._core.lanes.by_source})

@@ -9,12 +9,13 @@ from nasion.daemon.bus.lanes import Lane
 from nasion.daemon.protocol.health import Health, SourceHealth, WorkerHealth
 
 WINDOW_S = 10.0
+PASSING_SOURCE_S = 300.0
 
 
 def health_of(core: Core, trouble: str) -> Health:
     now, journal = time.monotonic(), core.journal
     lanes = {name: Lane(name) for name in core.settings.sources}
-    lanes |= {name: lane for name, lane in core.lanes.by_source.items() if name in lanes or not lane.left}
+    lanes |= {name: lane for name, lane in core.lanes.by_source.items() if name in lanes or _is_missed(lane, now)}
     hands = list(core.crew.hands.values())
     problems = [f"intake has stopped: {core.halted}"] if core.halted else []
     problems += [trouble] if trouble and trouble != core.halted else []
@@ -44,6 +45,11 @@ def health_of(core: Core, trouble: str) -> Health:
         dropped_messages=core.gateway.dropped,
         refused_keys=core.gateway.refused_keys,
     )
+
+
+def _is_missed(lane: Lane, now: float) -> bool:
+    """Of the sources that the settings do not name, only those on other hosts are missed for good."""
+    return not lane.left and (lane.remote or now - lane.heard < PASSING_SOURCE_S)
 
 
 def _source_health(lane: Lane, core: Core, now: float) -> SourceHealth:

@@ -42,7 +42,7 @@ class Task:
     concluded: bool = False
     preview_due: bool = False
     preview: tuple[Any, memoryview] | None = None
-    may_be_kept: bool = True
+    crossed_forgetting: bool = False
     seq: int = 0
 
     def reject(self, cause: str) -> None:
@@ -60,6 +60,7 @@ class Lane:
     pid: int = 0
     heard: float = -SILENT_AFTER_S
     left: bool = False
+    remote: bool = False
     served: float = 0.0
     results: int = 0
     rejected: int = 0
@@ -166,4 +167,5 @@ class Lanes:
             self.by_source[source_id] = Lane(source_id)
         lane = self.by_source[source_id]
         lane.policy, lane.heard, lane.left = letter.message.policy, time.monotonic(), False
+        lane.remote = grant is not None
         return lane

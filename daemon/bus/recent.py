@@ -44,7 +44,7 @@ class Recent:
             self._count(path, path.stat().st_mtime, path.stat().st_size)
 
     def add(self, task: Task, notable: bool) -> None:
-        if not (self._keep_s and task.may_be_kept and task.analysis) or task.analysis.error:
+        if not (self._keep_s and task.analysis) or task.analysis.error or task.crossed_forgetting:
             return
         source_id = task.frame.source_id
         if task.frame.tracked or task.frame.policy == "latest":

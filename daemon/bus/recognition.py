@@ -66,6 +66,7 @@ class Recognition:
         """The frame's result, and the track events that follow from it."""
         frame, analysis, top = task.frame, task.analysis, self._settings.candidates
         assert analysis is not None
+        started = time.perf_counter()
         templates = [np.frombuffer(buffer, "<f4").copy() for buffer in task.found[: len(analysis.faces)]]
         expected = None if task.asker else self._expected_in(task)
         events: list[Event] = []
@@ -88,7 +89,8 @@ class Recognition:
             check = Check(expected, passed=[identity.person_id for identity in identities] == [expected])
             self.expect(Expect(frame.source_id, None))
         result = Result(
-            source=frame.name,
+            # Somebody was forgotten while this was under way, and a file is often named after its subject.
+            source="" if task.crossed_forgetting and faces and not all(i.person_id for i in identities) else frame.name,
             error=analysis.error,
             faces=faces,
             source_id=frame.source_id,
@@ -97,7 +99,7 @@ class Recognition:
             methods=self.methods,
             captured_at=frame.captured_at,
             received_at=task.received_at,
-            work_ms=round(analysis.work_ms, 3),
+            work_ms=round(analysis.work_ms + (time.perf_counter() - started) * 1000, 3),
             person_id=identities[0].person_id if identities else None,
             skipped=self._skipped_before(frame),
             expected=check,

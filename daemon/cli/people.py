@@ -81,7 +81,7 @@ def forget(name: str, yes: bool, state: Path, gallery: Path | None, as_json: boo
     station = StateFolder(state)
     if station.gallery.resolve() == opened.folder.resolve():
         try:
-            copies += follow_gallery(station)
+            copies += follow_gallery(station, person.name)
         except NasionError as error:
             raise NasionError(
                 f"{person.name} is out of the gallery, and leaves the station's results once it next starts: {error}"

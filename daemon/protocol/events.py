@@ -33,7 +33,8 @@ class Result(_Event):
     """What became of a frame: its faces, best first and perhaps none, or the `error` that rejected it.
 
     `source` is the file's path in its folder, and `source_id` the scanner. `person_id` is the best face's match.
-    `skipped` counts the source's frames since its previous result that got none.
+    `skipped` counts the source's frames since its previous result that got none. `work_ms` is the time spent on
+    reading the scan and on finding, describing and naming its faces.
     """
 
     source: str

@@ -169,6 +169,8 @@ class Forget(Edit):
 class FollowGallery(Message):
     """The gallery was edited by another process. Reply: Copies, once the journal agrees with it."""
 
+    forgotten_name: Label | None = None
+
 
 class NoteCopy(Message):
     """Remember where a recording or backup was written, so that forgetting can name it. Reply: Done."""

@@ -181,10 +181,9 @@ class Intake:
             return True
         frame_id = _digest(name, *version, checksum, pending.attempt)
         if frame_id not in self.spool.entries:
-            final = overdue or bool(pending.attempt)
-            self.spool.add(
-                Entry(name, frame_id, list(version), checksum, time.time(), pending.origin, final, cause), file
-            )
+            # A file that had to wait for room was not scanned just now.
+            final, taken_at = overdue or bool(pending.attempt), time.time() - (now - pending.since)
+            self.spool.add(Entry(name, frame_id, list(version), checksum, taken_at, pending.origin, final, cause), file)
         self._seen.note(name, version, checksum, unsettled_as=frame_id)
         return True
 
