@@ -1,6 +1,8 @@
 """Sending a device's scans to a station from any Python program."""
 
+import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,7 +39,7 @@ class Publisher:
     ) -> None:
         self._address, self._stream, self._timeout_s = Address(state, key_file), stream, timeout_s
         self._sender = Sender(self._address, source_id, "latest" if stream else "every")
-        self._closed = False
+        self._closed = self._gave_up = False
 
     def publish_depth(
         self, depth: Any, fx: float, fy: float, cx: float, cy: float, mm_per_unit: float, **details: Any
@@ -110,8 +112,8 @@ class Publisher:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        # Scans that were taken before a device failed still count. After Ctrl-C, or with the station away, no wait.
-        if failure and not (issubclass(failure, Exception) and self._sender.standing):
+        # Scans that were taken before a device failed still count. Ctrl-C does not wait, nor does a wait in vain twice.
+        if failure and (self._gave_up or not issubclass(failure, Exception)):
             self._closed = True
             self._sender.close()
         self.close()
@@ -124,19 +126,19 @@ class Publisher:
         self._wait(lambda wait_s: self._sender.send(capture, wait_s))
         return capture.frame_id
 
-    def _wait(self, attempt: Any) -> None:
+    def _wait(self, attempt: Callable[[float], bool]) -> None:
         if self._closed:
             raise NasionError("the publisher is closed")
-        began = time.monotonic()
-        while True:
-            if self._sender.refusal:
-                raise NasionError(f"the station at {self._address} refuses this source: {self._sender.refusal}")
+        deadline = time.monotonic() + (math.inf if self._timeout_s is None else self._timeout_s)
+        while not (refusal := self._sender.refusal):
             if attempt(0.1):
+                self._gave_up = False
                 return
-            if self._timeout_s is not None and time.monotonic() - began > self._timeout_s:
-                raise NasionError(
-                    f"the station at {self._address} has not taken the scans in {self._timeout_s:g} s: is it running?"
-                )
+            if time.monotonic() > deadline:
+                break
+        self._gave_up = True
+        why = f"refuses this source: {refusal}" if refusal else f"took no scan in {self._timeout_s} s: is it running?"
+        raise NasionError(f"the station at {self._address} {why}")
 
 
 def _numbers(values: Any, what: str) -> Any:

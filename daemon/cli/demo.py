@@ -62,6 +62,7 @@ def demo(
         sensor="depth-camera" if camera else "laser",
         rate=rate or (5 if camera else 1),
         stay_s=4 if camera else 0,
+        count=0 if camera else scans or 0,
         seed=seed,
     )
     start_logging("demo")

@@ -25,8 +25,7 @@ from nasion.daemon.recording import SUFFIX
 from nasion.daemon.recording.player import Pace, Player
 from nasion.daemon.recording.playlist import Playlist, Selection, frame_message
 from nasion.daemon.recording.writer import RecordingWriter
-from nasion.daemon.station import launched
-from nasion.daemon.throwaway import interrupt_on_signals, throwaway_state
+from nasion.daemon.throwaway import interrupt_on_signals, quietly_launched, throwaway_state
 from nasion.daemon.transport import Address
 from nasion.pipeline.calibration import DETECTORS, VERIFIERS
 from nasion.pipeline.errors import NasionError
@@ -88,8 +87,8 @@ SECONDS = Amount(0, "a time such as 90 or 1:30", clock=True)
 @click.option("--compare", is_flag=True, help="List what differs from the recorded results; exit with 1 if any does.")
 @click.option("--save", type=options.FILE, metavar="FILE.mcap", help="Record the frames with their new results.")
 @click.option("--publish", is_flag=True, help="Send to the running station, marked as a replay.")
-@click.option("--detection", type=click.Choice(DETECTORS), help="[default: the station's]")
-@click.option("--verification", type=click.Choice(VERIFIERS), help="[default: the station's]")
+@click.option("--detector", "detection", type=click.Choice(DETECTORS), help="Finds faces.  [default: the station's]")
+@click.option("--method", "verification", type=click.Choice(VERIFIERS), help="Names them.  [default: the station's]")
 @click.option(
     "--false-accept-rate", type=click.FloatRange(0, 0.1, min_open=True), metavar="RATE", help="[default: the station's]"
 )
@@ -176,7 +175,7 @@ def _throwaway(like: Settings, workers: int) -> Iterator[Address]:
         own = Settings(
             state=state, gallery=gallery and gallery.absolute(), recognition=like.recognition, journal=journal
         )
-        with launched(replace(own, workers=replace(like.workers, count=workers))) as address:
+        with quietly_launched(replace(own, workers=replace(like.workers, count=workers))) as address:
             yield address
 
 

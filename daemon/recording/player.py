@@ -30,6 +30,10 @@ class Pace:
     speed: float = math.inf
     longest_pause_s: float = 10.0
 
+    def pause_s(self, earlier_s: float, later_s: float) -> float:
+        """Between two positions. A loop's step back takes no time."""
+        return min(max(later_s - earlier_s, 0) / self.speed, self.longest_pause_s)
+
 
 class Player:
     """Iterate for each cue with its new result. A `shared` station has other sources, so ours get other names."""
@@ -99,12 +103,9 @@ class Player:
         try:
             due, position_s = time.monotonic(), None
             for number, cue in enumerate(self._cues, 1):
-                if position_s is not None:
-                    pause_s = min(max(cue.position_s - position_s, 0) / self._pace.speed, self._pace.longest_pause_s)
-                    # After a stall the pace is taken up again, rather than made up for in a rush.
-                    due = max(due + pause_s, time.monotonic() - 1)
-                else:
-                    due = time.monotonic()
+                pause_s = 0 if position_s is None else self._pace.pause_s(position_s, cue.position_s)
+                # After a stall the pace is taken up again, rather than made up for in a rush.
+                due = max(due + pause_s, time.monotonic() - 1)
                 position_s = cue.position_s
                 if self._closing.wait(due - time.monotonic()):
                     return

@@ -62,7 +62,7 @@ class Stretch:
 
 @dataclass
 class Recording:
-    """One that is not `finished` was cut off, or is still being written. `damage` is why more cannot be reached."""
+    """One that is not `finished` was cut off, or is still being written. `damage` is why a part cannot be found."""
 
     path: Path
     stretches: list[Stretch] = field(default_factory=list)
@@ -94,9 +94,11 @@ def _survey(file: BinaryIO, recording: Recording) -> None:
     size, stretches = os.fstat(file.fileno()).st_size, recording.stretches
     if file.read(len(MCAP0_MAGIC)) != MCAP0_MAGIC:
         raise NasionError("it is not an MCAP recording" if size else "the file is empty")
-    versioned, reached = False, 0
+    versioned, reached, previous = False, 0, 0
     for opcode, offset, length in _records(file, size):
-        reached = offset + length
+        if opcode == Opcode.MESSAGE_INDEX and previous not in (Opcode.CHUNK, Opcode.MESSAGE_INDEX):
+            recording.damage = f"{recording.path}: the part before byte {reached:,} is damaged"
+        reached, previous = offset + length, opcode
         if opcode == Opcode.METADATA and not versioned and length < 4096:
             versioned = _is_ours(Metadata.read(ReadDataStream(file)))
         elif opcode == Opcode.CHUNK and length >= 16:

@@ -2,6 +2,7 @@
 
 import queue
 
+import numpy as np
 import pyrealsense2 as rs
 
 START_MS = 1_700_000_000_000.0
@@ -40,3 +41,7 @@ class SoftwareCamera:
         sensor.stop()
         sensor.close()
         return path
+
+
+def depth_of(image, mm_per_unit=1.0):
+    return np.rint(image.depth_mm / mm_per_unit).astype(np.uint16)
