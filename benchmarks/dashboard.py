@@ -25,11 +25,11 @@ from nasion.drivers.capture import Capture
 
 CLIENTS, ROUNDS, RATE = 50, 3, 30
 # As the Live view does.
-PICTURES_PER_S, HEALTH_EVERY_S = 4, 5
+HEALTH_EVERY_S = 5
 
 
 async def be_a_page(link, counts):
-    """Follow the events, fetch pictures and ask for health. Over bare sockets, so as to leave the cores to the station."""
+    """Follow the events, fetch pictures and ask for health. Bare sockets leave the cores to the station."""
     url, wanted = urlsplit(link), asyncio.Queue(1)
 
     def request(path, version="1.1"):
@@ -46,31 +46,34 @@ async def be_a_page(link, counts):
         health_at = 0.0
         while True:
             if picture := json.loads(await get(f"/api/results/{await wanted.get()}")).get("picture"):
-                counts["pictures"] += (await get(picture["url"])).startswith(b"\xff\xd8")
+                jpeg = await get(picture["url"])
+                counts["pictures"] += jpeg.startswith(b"\xff\xd8")
             if time.monotonic() > health_at:
                 health_at = time.monotonic() + HEALTH_EVERY_S
                 await get("/api/status")
 
     reader, writer = await asyncio.open_connection(url.hostname, url.port)
     writer.write(request("/api/events", "1.0"))
-    fetching, last_beat = asyncio.create_task(fetch()), 0
+    fetching, last_beat, pictures_per_s = asyncio.create_task(fetch()), 0, None
     async for line in reader:
-        counts["pulses"] += line.startswith(b'data: {"type":"pulse"')
-        if line.startswith(b'data: {"type":"result"'):
+        assert not fetching.done(), fetching.exception()
+        if line.startswith(b'data: {"type":"pulse"'):
+            counts["pages"] += pictures_per_s is None
+            pictures_per_s = json.loads(line[6:])["pictures_per_s"]
+        elif line.startswith(b'data: {"type":"result"'):
             counts["results"] += 1
             event = json.loads(line[6:])
-            if last_beat != (last_beat := int(event["time"] * PICTURES_PER_S)):
+            if last_beat != (last_beat := int(event["time"] * pictures_per_s)):
                 if wanted.full():
                     wanted.get_nowait()
                 wanted.put_nowait(event["seq"])
-    await fetching
 
 
 async def be_the_crowd(link):
     """Says when all have connected, and prints what they got once its input is closed."""
-    counts = dict.fromkeys(["pulses", "results", "pictures"], 0)
+    counts = dict.fromkeys(["pages", "results", "pictures"], 0)
     pages = [asyncio.create_task(be_a_page(link, counts)) for _ in range(CLIENTS)]
-    while counts["pulses"] < CLIENTS:
+    while counts["pages"] < CLIENTS:
         await asyncio.sleep(0.05)
     print("connected", flush=True)
     await asyncio.to_thread(sys.stdin.read)
@@ -83,7 +86,7 @@ def crowd(link, got):
     """Real clients are on other machines, so these yield to the station."""
     command = [sys.executable, "-m", "benchmarks.dashboard", link]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=rig.ROOT) as process:
-        os.setpriority(os.PRIO_PROCESS, process.pid, 19)
+        os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + 10)
         process.stdout.readline()
         yield
         time.sleep(1)

@@ -33,7 +33,7 @@ class AsyncClient:
         request.ref = next(self._refs)
         with suppress(TimeoutError):
             async with asyncio.timeout(self.timeout_s):
-                await self._socket.poll(flags=zmq.POLLOUT)
+                await self._socket.poll(None, zmq.POLLOUT)  # type: ignore[call-arg]
                 while await self._hangups.poll(0):
                     await self._hangups.recv_multipart()
                 await self._socket.send(encode(request))

@@ -20,7 +20,12 @@ def write_private(path: Path, data: bytes) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         make_private_file(draft)
-        draft.write_bytes(data)
+        with draft.open("wb") as file:
+            file.write(data)
+            # A file system writes out a file that replaces another before the rename, but not a new one.
+            if not path.exists():
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
         raise NasionError(f"{path}: {error.strerror}") from error

@@ -73,7 +73,7 @@ def _geometries(open3d: Any, scan: Scan, faces: Sequence[Face]) -> list[Any]:
         surface = shapes.PointCloud(corners)
         surface.estimate_normals()
         surface.orient_normals_towards_camera_location(_best_view(scan, faces).transform[:3, 3])
-    found = [surface.paint_uniform_color((0.78, 0.76, 0.73))]
+    found = [surface.paint_uniform_color((0.55, 0.54, 0.53))]
     for face in faces:
         for point in face.landmarks.values():
             ball = shapes.TriangleMesh.create_sphere(_LANDMARK_MM, 8).translate(point)

@@ -181,7 +181,7 @@ class Api:
 
     async def _health(self) -> Health | None:
         with suppress(UnreachableError):
-            return await self._readers.ask(requests.Status(), 3.0)
+            return await self._readers.ask(requests.Status(), 5.0)
         return None
 
     async def _edit(self, request: requests.Edit, token: Token) -> Any:

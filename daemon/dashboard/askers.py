@@ -22,8 +22,12 @@ class Askers:
     async def run(self, work: Callable[[Client], Answer]) -> Answer:
         return await asyncio.get_running_loop().run_in_executor(self._pool, self._run, work)
 
-    async def ask(self, request: Message, timeout_s: float | None = None) -> Any:
-        return await self.run(lambda client: client.ask(request, timeout_s))
+    async def ask(self, request: Message, timeout_s: float = 10.0) -> Any:
+        """The wait for a thread counts too, so that requests do not pile up behind a bus that hangs."""
+        try:
+            return await asyncio.wait_for(self.run(lambda client: client.ask(request, timeout_s)), timeout_s)
+        except TimeoutError:
+            raise UnreachableError("the station did not answer") from None
 
     def _run(self, work: Callable[[Client], Answer]) -> Answer:
         if not self._address.folder.is_running():

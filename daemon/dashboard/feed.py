@@ -21,14 +21,19 @@ PAGE_EVENTS = 200
 HELD_EVENTS = 1000
 BEAT_S = 5.0
 # A busy stream's events go out together, this much apart for each listener, so that a crowd costs little more than one.
-PAUSE_PER_LISTENER_S = 0.004
-LONGEST_PAUSE_S = 0.25
+PAUSE_PER_LISTENER_S = 0.002
+LONGEST_PAUSE_S = 0.1
+MOST_PICTURES_PER_S, PICTURES_PER_S_FOR_ALL = 5, 60
 
 
 class Pulse(msgspec.Struct, frozen=True, tag_field="type", tag="pulse"):
-    """Comes first, then every five seconds and whenever the station is lost or found. `time` is the station's clock."""
+    """Comes first, then every five seconds and whenever it changes. `time` is the station's clock.
+
+    `pictures_per_s` is how many of a stream's pictures a listener should ask for: fewer, the more are listening.
+    """
 
     reachable: bool
+    pictures_per_s: int
     time: float
 
 
@@ -114,10 +119,14 @@ class Feed:
                 if self.reachable:
                     lines, position, behind = await self._after(position)
                     chunk = b"".join(line.data for line in lines if wish.covers(line))
-                if self.reachable is not None and (told != self.reachable or time.monotonic() - told_at > BEAT_S - 1):
-                    told, told_at = self.reachable, time.monotonic()
+                standing = (
+                    bool(self.reachable),
+                    min(max(PICTURES_PER_S_FOR_ALL // self.listeners, 1), MOST_PICTURES_PER_S),
+                )
+                if self.reachable is not None and (told != standing or time.monotonic() - told_at > BEAT_S - 1):
+                    told, told_at = standing, time.monotonic()
                     # Ahead of events it must not carry their id, or a cut between the two would lose them.
-                    chunk = opening + _message(Pulse(told, time.time()), Position() if chunk else position) + chunk
+                    chunk = opening + _message(Pulse(*told, time.time()), Position() if chunk else position) + chunk
                     opening = b""
                 if chunk:
                     yield chunk

@@ -23,7 +23,7 @@ from nasion.daemon.dashboard.api import Api
 from nasion.daemon.dashboard.endpoint import ENDPOINTS, Problem, json_response
 from nasion.daemon.dashboard.guard import Guard
 from nasion.daemon.dashboard.place import Place, host_names, open_port
-from nasion.daemon.dashboard.tokens import Tokens, dashboard_folder
+from nasion.daemon.dashboard.tokens import Token, Tokens, dashboard_folder
 from nasion.daemon.service import Notifier, Stop
 from nasion.daemon.state import exclusive
 from nasion.pipeline.errors import NasionError
@@ -45,24 +45,26 @@ def serve(settings: Settings) -> None:
             from nasion.daemon.dashboard.tls import certificate_files
 
             tls["ssl_certfile"], tls["ssl_keyfile"], fingerprint = certificate_files(own, folder)
-        place, token = (
-            Place(host_names(own)[0], listener.getsockname()[1], fingerprint),
-            Tokens(settings.folder).first(),
-        )
+        token = Tokens(settings.folder).first()
+        place = Place(host_names(own)[0], listener.getsockname()[1], fingerprint)
         place.keep(settings.folder)
-        # Under systemd this goes to the system's journal, which more people can read than may enrol.
-        link = f"{place.url} (`nasion dashboard link` adds the token)" if _is_logged() else place.link(token)
-        print(f"Dashboard: {link}" + (f"\nCertificate: SHA-256 {fingerprint}" if fingerprint else ""), flush=True)
+        # Whoever started the station may have stopped reading, which is no reason to go without a dashboard.
+        with suppress(OSError):
+            _announce(place, token)
         # When cores are short, scans go before pictures of them.
         with suppress(OSError):
             os.nice(10)
         asyncio.run(_Server(settings, stop, tls).serve([listener]))
 
 
-def _is_logged() -> bool:
-    """The variable is also inherited by terminals that a desktop starts, so it is held against the stream itself."""
+def _announce(place: Place, token: Token) -> None:
+    """No token goes to systemd's journal, which more people can read than may enrol."""
     output = os.fstat(1)
-    return os.environ.get("JOURNAL_STREAM") == f"{output.st_dev}:{output.st_ino}"
+    # Terminals that a desktop starts inherit the variable too, so it is held against the stream itself.
+    logged = os.environ.get("JOURNAL_STREAM") == f"{output.st_dev}:{output.st_ino}"
+    link = f"{place.url} (`nasion dashboard link` adds the token)" if logged else place.link(token)
+    certificate = f"\nCertificate: SHA-256 {place.fingerprint}" if place.fingerprint else ""
+    print(f"Dashboard: {link}{certificate}", flush=True)
 
 
 def application(api: Api, settings: Settings) -> ASGIApp:

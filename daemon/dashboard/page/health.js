@@ -43,7 +43,7 @@ function tiles({ sources, free_bytes, journal_bytes }) {
     tile("Results", count(sum("results")), `${sum("results_per_s").toFixed(1)} a second`),
     tile("Latency", milliseconds(most("median_latency_ms")), worst === undefined ? "no scan just now" : `${milliseconds(worst)} at worst`),
     tile("Waiting", count(sum("waiting")), most("lag_s") >= 1 ? `for up to ${duration(most("lag_s"))}` : "no lag"),
-    tile("Skipped", count(sum("skipped")), "frames of streams"),
+    tile("Skipped", count(sum("skipped")), "stream frames"),
     tile("Free disk", bytes(free_bytes), `journal ${bytes(journal_bytes)}`),
   );
 }

@@ -1,9 +1,9 @@
 // The Live view: a card for each source, and what has happened lately. The list names nobody, since it does not fade.
-import { get } from "./api.js";
+import { get, session } from "./api.js";
 import { empty, fill, h, icon } from "./dom.js";
 import { openResult } from "./result.js";
 import { SourceCard, isStream } from "./source.js";
-import { on, readHealth, refresher, station } from "./station.js";
+import { now, on, readHealth, refresher, station } from "./station.js";
 import { outcomeOf, when } from "./words.js";
 
 const LISTED = 50;
@@ -54,7 +54,9 @@ export function live(signal) {
     try {
       station.health = await get("/api/status");
       const { results } = await get("/api/results", { limit: LISTED });
-      const ids = new Set([...cards.keys(), ...station.health.sources.map(({ source_id }) => source_id)]);
+      // A program that sends one scan and leaves is no longer among the station's sources.
+      const lately = results.filter(({ time }) => now() - time < session.keep_pictures_minutes * 60);
+      const ids = new Set([...cards.keys(), ...[...station.health.sources, ...lately].map(({ source_id }) => source_id)]);
       const latestOf = async (source_id) =>
         results.find((result) => result.source_id === source_id) ?? (await get("/api/results", { source_id, limit: 1 })).results[0];
       const latest = await Promise.all([...ids].map(latestOf));
@@ -84,7 +86,7 @@ export function live(signal) {
   }
 
   on("result", take, signal);
-  on("stale", reload, signal);
+  on("stale", (event) => ["enrolled", "sample_removed"].includes(event?.change) || reload(), signal);
   on("health", render, signal);
   on("link", render, signal);
   if (station.link !== "connecting") (render(), reload());

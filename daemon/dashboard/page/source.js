@@ -6,7 +6,7 @@ import { loadImage, showBlank, showScan } from "./stage.js";
 import { now, refresher, station } from "./station.js";
 import { nameOf, outcomeOf, sentence, when } from "./words.js";
 
-const PICTURES_PER_S = 4;
+const SCAN_PICTURES_PER_S = 4;
 const FADE_MS = 500;
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 const secondsLeft = (result) => result.time + session.verdict_s - now();
@@ -48,10 +48,11 @@ export class SourceCard {
     if (result.origin !== "live" && earlier?.origin === "live" && secondsLeft(earlier) > 0) return;
     this.#latest = result;
     // Every open page picks the same frames of a stream, so each picture is made once.
-    const beat = ({ time }) => Math.floor(time * PICTURES_PER_S);
+    const rate = isStream(this.id) ? station.picturesPerS : SCAN_PICTURES_PER_S;
+    const beat = ({ time }) => Math.floor(time * rate);
     const want = () => ((this.#wanted = result), this.fetchPicture());
     clearTimeout(this.#timers.picture);
-    if (earlier && beat(earlier) === beat(result)) this.#after("picture", 1500 / PICTURES_PER_S, want);
+    if (earlier && beat(earlier) === beat(result)) this.#after("picture", 1000 / rate, want);
     else want();
     this.render();
   }
@@ -74,7 +75,8 @@ export class SourceCard {
     refill(this.tags, tags.map((text) => text && h("span.tag", text)));
     this.element.classList.toggle("fading", isNews && leftMs <= FADE_MS);
     if (isNews) this.#after("verdict", leftMs > FADE_MS ? leftMs - FADE_MS : leftMs, () => this.render());
-    else for (const label of this.stage.querySelectorAll(".label")) label.remove();
+    if (isNews && this.#pictured && secondsLeft(this.#pictured) > 0) return;
+    for (const label of this.stage.querySelectorAll(".label")) label.remove();
   }
 
   #resting() {

@@ -23,7 +23,7 @@ export function showScan(stage, { picture, faces }, image, labelOf, trim) {
   picture.faces.forEach(({ box: [left, top, right, bottom], landmarks }, index) => {
     const tone = decisionOf(faces[index]).tone;
     const side = right - left;
-    const r = Math.min(Math.max(side / 75, 1.8), 4.5);
+    const r = Math.min(Math.max(side / 70, 2.2), 4.5);
     const dots = Object.values(landmarks).map(([cx, cy]) => svg("circle", { cx, cy, r }));
     marks.push(svg("g", { class: tone }, svg("rect", { x: left, y: top, width: side, height: bottom - top, rx: side / 18 }), dots));
     const style = { "--left": `${(100 * left) / width}%`, "--top": `${(100 * top) / height}%`, "--width": `${(100 * side) / width}%` };

@@ -8,7 +8,7 @@ let clockOffset = 0;
 let fresh = true;
 
 /** `link` is "connecting", "up", "no-bus" (the dashboard answers, but not the station) or "down". */
-export const station = { link: "connecting", lostAt: null, health: null, healthEveryMs: 5000 };
+export const station = { link: "connecting", lostAt: null, health: null, healthEveryMs: 5000, picturesPerS: 1 };
 
 /** The station's time in seconds: the operator's PC may have another. */
 export const now = () => Date.now() / 1000 + clockOffset;
@@ -43,6 +43,7 @@ function hear(message) {
   expectWithin(SILENCE_MS);
   if (event.type === "pulse") {
     clockOffset = event.time - Date.now() / 1000;
+    station.picturesPerS = event.pictures_per_s;
     setLink(event.reachable ? "up" : "no-bus");
     if (event.reachable && fresh) {
       fresh = false;
