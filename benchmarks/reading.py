@@ -6,11 +6,12 @@ Files are simulated and in the page cache. Times are the median CPU time of seve
 
 import json
 import os
+import resource
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -29,14 +30,24 @@ from tests.formats import exports
 
 Row = dict[str, Any]
 VIVID_AXES = (1, -1, -1)
+# In a process of its own, where no freed memory is lying about.
+PEAK_MEMORY = """
+import pathlib, sys
+from nasion.drivers.formats.read import read_scan, warm_up
+peak = lambda: 1024 * int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+warm_up()
+before = peak()
+read_scan(sys.argv[1])
+print(peak() - before)
+"""
 
 
-def usual_ms(work: Callable[[], object], runs: int = 12) -> float:
+def usual_ms(work: Callable[[], object], runs: int = 12, clock: Callable[[], float] = time.process_time) -> float:
     times: list[float] = []
     while len(times) < runs and (len(times) < 4 or sum(times) < 1.5):
-        start = time.process_time()
+        start = clock()
         work()
-        times.append(time.process_time() - start)
+        times.append(clock() - start)
     return round(1000 * statistics.median(times[1:]), 2)
 
 
@@ -112,13 +123,13 @@ def name(folder: Path) -> Iterator[Row]:
 def growth(folder: Path) -> Iterator[Row]:
     for points in 307_200, 1_000_000, 3_072_000:
         path = write_vrml2(folder / "scan.wrl", full_scan(points))
-        spent_ms = usual_ms(partial(read_scan, path), 3)
-        tracemalloc.start()
-        read_scan(path)
-        reserved = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        row = {"points": points, "file_mb": megabytes(path), "nasion_ms": spent_ms}
-        yield row | {"ns_per_point": round(1e6 * spent_ms / points), "reserved_bytes_per_point": reserved // points}
+        spent_ms = usual_ms(partial(read_scan, path), 5)
+        # A large allocation gets fresh pages, which cost system time; a small one reuses freed memory.
+        user_ms = usual_ms(partial(read_scan, path), 5, lambda: resource.getrusage(resource.RUSAGE_SELF).ru_utime)
+        command = [sys.executable, "-c", PEAK_MEMORY, path]
+        peak = int(subprocess.run(command, capture_output=True, check=True).stdout)
+        row = {"points": points, "file_mb": megabytes(path), "nasion_ms": spent_ms, "user_ms": user_ms}
+        yield row | {"ns_per_point": round(1e6 * spent_ms / points), "peak_bytes_per_point": peak // points}
 
 
 def formats(folder: Path) -> Iterator[Row]:

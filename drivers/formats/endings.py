@@ -26,7 +26,9 @@ def check_last_number(text: bytes) -> None:
     if len(lines) <= _LINES_TO_COMPARE or not all(lines) or len({len(line) for line in lines[:-1]}) > 1:
         return
     *usual, last = (len(line[-1].partition(b".")[2]) for line in lines)
-    if len(lines[-1]) < len(lines[0]) or last < min(usual) - (len(set(usual)) > 1) * 2:
+    # A writer that drops trailing zeros now and then writes a short number.
+    padded = len(set(usual)) == 1 and any(b"." in number and number.endswith(b"0") for line in lines for number in line)
+    if len(lines[-1]) < len(lines[0]) or last < min(usual) - (0 if padded else 2):
         raise half_line()
 
 

@@ -30,7 +30,7 @@ def read(file: ScanFile) -> Geometry:
         buffers = {}
         for number, buffer in enumerate(document.get("buffers", [])):
             buffers[str(number)], buffer["uri"] = _buffer(file, buffer, binary), str(number)
-        loaded = load_gltf(BytesIO(json.dumps(document).encode()), resolver=buffers, skip_materials=True)  # type: ignore[arg-type]
+        loaded = load_gltf(BytesIO(json.dumps(document).encode()), resolver=buffers, skip_materials=True)
         points, triangles = assembled(_parts(loaded))
     return Geometry(points, triangles, likely_units="m")
 
@@ -72,7 +72,8 @@ def _keep_geometry(document: Any) -> None:
         for primitive in mesh["primitives"]:
             position = primitive["attributes"]["POSITION"]
             primitive["attributes"] = {"POSITION": position}
-            primitive.pop("material", None)
+            for key in "material", "extensions":
+                primitive.pop(key, None)
             accessor = document["accessors"][position]
             if primitive.get("mode") == _FAN or "sparse" in accessor or accessor.get("normalized"):
                 raise ScanError("it uses triangle fans, sparse or normalised points; export it as PLY or OBJ")

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numba import float64, int32, int64, uint8, uint64
 
-from nasion.drivers.formats.errors import ScanError, not_a_number
+from nasion.drivers.formats.errors import not_a_number
+from nasion.drivers.formats.limits import NUMBERS, TRIANGLES, Limit
 from nasion.pipeline.arrays import Floats, Ints
 from nasion.pipeline.compiled import kernel, reads, writes
 from nasion.pipeline.inlined import inlined
@@ -19,7 +20,6 @@ _A, _D, _E, _F, _I, _N, _Q, _X, _Z = b"adefinqxz"
 _LOWER, _NINE = 32, ord("9")
 _ONE = np.uint64(1)
 _POWERS = 10.0 ** np.arange(309)
-_MOST_NUMBERS = 2**28
 NO_SUCH_POINT = 2**31 - 1
 
 
@@ -29,7 +29,7 @@ def as_array(text: bytes) -> Ints:
 
 def room_for(characters: int, dtype: Any) -> Any:
     """An array for as many numbers as can be written in so many characters. Pages that stay unused cost nothing."""
-    return np.empty(min(characters // 2 + 2, _MOST_NUMBERS), dtype)
+    return np.empty(min(characters // 2 + 2, NUMBERS.most + 1), dtype)
 
 
 def floats(text: bytes, start: int = 0, stop: int | None = None) -> Floats:
@@ -43,10 +43,10 @@ def rows(text: bytes, start: int = 0) -> tuple[Floats, Ints]:
 
 
 def _floats_and_rows(text: bytes, start: int, stop: int, row_starts: Ints) -> tuple[Floats, Ints]:
+    check_count(text, start, stop, NUMBERS, 1)
     values = room_for(stop - start, np.float64)
     count, row_count, position = _floats(as_array(text)[:stop], start, values, row_starts)
-    if count == _MOST_NUMBERS:
-        raise ScanError(f"it is past the limit of {_MOST_NUMBERS:,} numbers; crop or thin the scan")
+    NUMBERS.check(count)
     if position < stop:
         raise not_a_number(text, position)
     return values[:count], row_starts[:row_count]
@@ -54,11 +54,24 @@ def _floats_and_rows(text: bytes, start: int, stop: int, row_starts: Ints) -> tu
 
 def indices(text: bytes, start: int, stop: int) -> Ints:
     """Whole numbers as VRML writes them. One too large for int32 becomes `NO_SUCH_POINT`."""
+    check_count(text, start, stop, TRIANGLES, 4)
     values = room_for(stop - start, np.int32)
     count, position = _integers(as_array(text)[:stop], start, values)
     if position < stop:
         raise not_a_number(text, position)
     return values[:count]
+
+
+def check_count(text: bytes, start: int, stop: int, limit: Limit, numbers_each: int) -> None:
+    """Holds a list to a limit before any memory is spent on it. Only a very long one needs counting."""
+    if stop - start <= 2 * numbers_each * limit.most:
+        return
+    count, step = 0, 2**18
+    for first in range(start, stop, step):
+        stretch = as_array(text)[first : min(first + step + 1, stop)]
+        gaps = (stretch <= SPACE) | (stretch == COMMA)
+        count += int(np.count_nonzero(gaps[1:] > gaps[:-1]))
+        limit.check(count // numbers_each)
 
 
 def end_of_numbers(text: bytes, start: int) -> int:
@@ -230,7 +243,8 @@ def keyword_lines(text: Ints, keyword: Ints, coordinates: Floats, corners: Ints)
             continue
         start, matches = at, True
         while at < end and text[at] > SPACE:
-            matches = matches and at - start < uint64(len(keyword)) and text[at] | _LOWER == keyword[at - start]
+            if at - start >= uint64(len(keyword)) or text[at] | _LOWER != keyword[at - start]:
+                matches = False
             at += _ONE
         if matches and at - start == uint64(len(keyword)):
             for _ in range(3):

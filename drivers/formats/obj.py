@@ -34,6 +34,9 @@ def read(file: ScanFile) -> Geometry:
 
 def vertex_lines(text: bytes, keyword: bytes) -> tuple[Floats, Ints]:
     """The points (n, 3) on lines that start with `keyword`, and the corners on those that start with `f`."""
+    if len(text) >= len(b"v 0 0 0\n") * limits.POINTS.most:
+        limits.POINTS.check(text.count(keyword + b" "))
+        limits.TRIANGLES.check(text.count(b"\nf "))
     coordinates = np.empty(min(len(text) // 2, 3 * (limits.POINTS.most + 1)))
     corners = numbers.room_for(len(text), np.int32)
     count, corner_count, fault = numbers.keyword_lines(

@@ -11,6 +11,7 @@ from nasion.drivers.formats.errors import ScanError, cut_short, damaged, library
 from nasion.drivers.formats.scan_file import Geometry, ScanFile
 
 _END_OF_HEADER = re.compile(rb"^DATA[ \t]+(ascii|binary|binary_compressed)[ \t]*\r?\n", re.MULTILINE | re.IGNORECASE)
+_PAGE = 4096
 
 
 def read(file: ScanFile) -> Geometry:
@@ -30,7 +31,10 @@ def read(file: ScanFile) -> Geometry:
     elif encoding == b"binary":
         if (held := (len(content) - end.end()) // offsets[-1]) < count:
             raise cut_short(f"it holds {held:,} of {count:,} points")
-        columns = [np.ndarray(count, types[i], content, end.end() + offsets[i], offsets[-1:]) for i in wanted]
+        # Early versions of the library began the points on the second page; later ones pad the end instead.
+        paged = len(content) == _PAGE + count * offsets[-1] and any(content[end.end() - _PAGE :])
+        start = _PAGE if paged and end.end() < _PAGE and not any(content[end.end() : _PAGE]) else end.end()
+        columns = [np.ndarray(count, types[i], content, start + offsets[i], offsets[-1:]) for i in wanted]
     else:
         planes = _unpacked(content, end.end(), count * offsets[-1])
         columns = [np.frombuffer(planes, types[i], count, count * offsets[i]) for i in wanted]

@@ -52,7 +52,9 @@ def read(file: ScanFile) -> Geometry:
     # In a binary file whose lines end in CR alone, an LF after the header is data.
     start = end.end() - (end[1] == b"\r\n" and b"\n" not in header)
     body = _BinaryBody(file.content, start, order) if order else _TextBody(file.text(), start - 3 * (header[0] == 0xEF))
-    points, triangles, lists = np.empty((0, 3)), np.empty((0, 3), np.int32), {}
+    points: Floats = np.empty((0, 3))
+    triangles: Ints = np.empty((0, 3), np.int32)
+    lists = {}
     for element in elements:
         if element.name == "vertex":
             points = _points(element, body)

@@ -15,13 +15,15 @@ from nasion.pipeline.arrays import Floats
 
 _LINE = re.compile(rb"[^\r\n]+")
 _BREAK = re.compile(rb"^|[\r\n]")
-_NUMERIC_LINE = re.compile(r"[-+\d.,;\s\"]+")
 _NUMBER = re.compile(r"[-+]?((\d[\d.,]*+|[.,]\d+)([eEdD][-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _COLUMN = re.compile(r"(?:(?:points?|pos|position|coord|coordinate|vertex)[\W_]*)?([xyz])(?:[\W_]+([a-z]+))?\W*")
 _COUNT = re.compile(rb"[ \t]*(\d{1,12})[ \t]*(?:[\r\n]+|$)")
 _IN_HALVES = re.compile(r"-?\d+,\d+(,-?\d+,\d+){2,},?")
+# How pandas heads columns that have no names.
+_NUMBERED_COLUMNS = re.compile(r",?0,1,2(,3(,4(,5(,6)?)?)?)?")
 _ROWS_TO_JUDGE = 16
 _LINES_BEFORE_ROWS = 500
+_TITLE_LINES = 3
 _LONGEST_LINE = 4096
 
 
@@ -82,7 +84,7 @@ def _decoded(line: re.Match[bytes]) -> str:
 
 
 def _without_comment(line: str) -> str:
-    return "" if line.lstrip().startswith("//") else line.partition("#")[0]
+    return "" if line.lstrip().startswith("//") or _NUMBERED_COLUMNS.fullmatch(line) else line.partition("#")[0]
 
 
 def _some_rows(text: bytes) -> tuple[str, list[list[str]]]:
@@ -96,7 +98,10 @@ def _some_rows(text: bytes) -> tuple[str, list[list[str]]]:
             return best, [_cells(line, best) for line, each in zip(lines, delimiters, strict=True) if each == best]
     if len(text) < 200 and text.count(b"\n") < 2:
         raise cut_short("it ends before its first point")
-    raise ScanError("it has no lines with x, y and z as plain numbers; export a point a line, such as 1.5,-2,1200")
+    raise ScanError(
+        "it has no lines with all of x, y and z as plain numbers, without thousands marks or units; "
+        "export a point a line, such as 1.5,-2,1200"
+    )
 
 
 def _layout(text: bytes) -> Layout:
@@ -117,15 +122,22 @@ def _layout(text: bytes) -> Layout:
     )
 
 
+def _is_row(line: str, delimiter: str, width: int) -> bool:
+    """A row with one bad cell counts, so that it is refused and not taken for a title."""
+    cells = _cells(line, delimiter)
+    numeric = sum(bool(re.match(r"\W?\W?\d|nan$", cell, re.IGNORECASE)) for cell in cells)
+    return _delimiter_of(line) == delimiter or (len(cells) == width and numeric >= 2)
+
+
 def _preamble(text: bytes, delimiter: str, width: int) -> tuple[int, Header | None]:
     """Where the rows or their count begin, and what any header above them says."""
     header = count = None
     for line in islice(_LINE.finditer(text), _LINES_BEFORE_ROWS):
-        bare = _without_comment(_decoded(line))
-        # A broken row must not pass for a title.
-        is_row = _NUMERIC_LINE.fullmatch(bare) and len(_cells(bare, delimiter)) >= width
-        if is_row or _delimiter_of(bare) == delimiter:
-            return (count or line).start(), header
+        if _is_row(_without_comment(_decoded(line)), delimiter, width):
+            # A title with a date in it looks like a row, until a header follows.
+            below = islice(_LINE.finditer(text, line.end()), _TITLE_LINES)
+            if header or not any(_header(_decoded(other), delimiter, width) for other in below):
+                return (count or line).start(), header
         count = line if _COUNT.fullmatch(line[0]) else None
         header = _header(_decoded(line), delimiter, width) or header
     raise ScanError(f"it has no point in its first {_LINES_BEFORE_ROWS} lines; remove what stands above the points")
@@ -133,6 +145,8 @@ def _preamble(text: bytes, delimiter: str, width: int) -> tuple[int, Header | No
 
 def _header(line: str, delimiter: str, width: int) -> Header | None:
     """The cells that a line names x, y and z, and the units that it gives them."""
+    if "z" not in line.lower():
+        return None
     line = re.sub(r"\s+(?=[(\[])", "", line.lower().lstrip("#/% "))
     for names in _cells(line, delimiter), re.split(r"[\s,;]+", line.strip()):
         matches = [(i, match) for i, name in enumerate(names) if (match := _COLUMN.fullmatch(name))]

@@ -41,4 +41,3 @@ class Geometry:
     triangles: Ints = field(default_factory=lambda: np.empty((0, 3), np.int32))
     units: str | None = None
     likely_units: str | None = None
-    view: str = "auto"

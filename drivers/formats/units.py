@@ -43,7 +43,7 @@ def in_millimetres(geometry: Geometry, units: str | None, view: str | None) -> M
     if not len(points):
         raise ScanError("it holds no points; scan and export again")
     units = units or geometry.units or _worked_out(Mesh(points, triangles), geometry.likely_units)
-    return Mesh(points if units == "mm" else points * MM_PER_UNIT[units], triangles, units, view or geometry.view)
+    return Mesh(points if units == "mm" else points * MM_PER_UNIT[units], triangles, units, view or "auto")
 
 
 def _finite(points: Floats, triangles: Ints) -> tuple[Floats, Ints]:

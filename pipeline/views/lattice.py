@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float32, float64, int32
 
-from nasion.pipeline.arrays import Floats, Ints
+from nasion.pipeline.arrays import Flags, Floats, Ints
 from nasion.pipeline.compiled import kernel, reads, writes
 from nasion.pipeline.range_image import Camera, RangeImage
 from nasion.pipeline.views.drawing import MOST_PIXELS
@@ -14,7 +14,7 @@ _FARTHEST_PX = 30_000
 
 def camera_of(sample: Floats) -> Camera | None:
     """The camera on whose rays the points (n, 3), in camera axes and in any order, all lie."""
-    if len(sample) < 256 or sample[:, 2].min() <= 0:
+    if len(sample) < 256 or sample[:, 2].min() <= 1e-6 * np.abs(sample).max():
         return None
     across, down = _steps(sample[:, 0] / sample[:, 2]), _steps(sample[:, 1] / sample[:, 2])
     return Camera(across[0], down[0], across[1], down[1]) if across and down else None
@@ -63,12 +63,12 @@ def _steps(slopes: Floats) -> tuple[float, float] | None:
     return (focal, centre) if np.abs(slopes * focal + centre - pixels).max() < _TOLERANCE_PX < focal else None
 
 
-def _is_thinned(measured: Floats) -> bool:
+def _is_thinned(measured: Flags) -> bool:
     count = np.count_nonzero(measured)
     joined = np.count_nonzero(measured[:-1, :-1] & measured[1:, :-1] & measured[:-1, 1:])
     pinholes = np.count_nonzero(measured[:, :-2] & measured[:, 2:] & ~measured[:, 1:-1])
     missing_rows = np.count_nonzero(measured[:-2] & measured[2:] & ~measured[1:-1])
-    return joined < 0.7 * count or max(pinholes, missing_rows) > 0.03 * count
+    return bool(joined < 0.7 * count or max(pinholes, missing_rows) > 0.03 * count)
 
 
 @kernel(reads(float64, 2), reads(float64, 2), reads(float64), writes(int32, 2), writes(float32))

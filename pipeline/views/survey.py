@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float64, int64
 
-from nasion.pipeline.arrays import Floats, Ints
+from nasion.pipeline.arrays import Flags, Floats, Ints
 from nasion.pipeline.compiled import kernel, reads, writes
 from nasion.pipeline.conventions import DIRECTIONS
 from nasion.pipeline.scan import Mesh
@@ -111,7 +111,7 @@ def bulge(points: Floats, axis: int) -> float:
     return float(-np.linalg.lstsq(terms, centred[:, axis])[0][0] * np.sqrt(2 * squares.mean()))
 
 
-def _within(points: Floats, low: Floats, high: Floats) -> Floats:
+def _within(points: Floats, low: Floats, high: Floats) -> Flags:
     inside = (points >= low) & (points <= high)
     return inside[:, 0] & inside[:, 1] & inside[:, 2]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nasion.pipeline.arrays import Floats, inverted, rigid, transformed
+from nasion.pipeline.arrays import Flags, Floats, inverted, rigid, transformed
 from nasion.pipeline.conventions import DIRECTIONS
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh
@@ -114,7 +114,7 @@ def _direction_to(point: Floats) -> str:
     return "-+"[int(point[axis] > 0)] + "xyz"[axis]
 
 
-def _in_view(points: Floats) -> Floats:
+def _in_view(points: Floats) -> Flags:
     x, y, z = points.T
     return (z > _SCANNER_RANGE_MM[0] * 0.7) & (np.maximum(np.abs(x), np.abs(y)) < _WIDEST_SLOPE * z)
 

@@ -7,6 +7,8 @@ from io import BytesIO
 
 import numpy as np
 
+PLY_ENCODINGS = {"": "ascii", "<": "binary_little_endian", ">": "binary_big_endian"}
+
 
 def lines(pattern, rows):
     return (pattern * len(rows)) % tuple(np.ravel(rows).tolist())
@@ -46,9 +48,8 @@ def off(points, polygons, number="%.7g"):
 
 
 def ply(points, polygons, order="", number="%.7g"):
-    encoding = {"": "ascii", "<": "binary_little_endian", ">": "binary_big_endian"}[order]
     header = (
-        f"ply\nformat {encoding} 1.0\nelement vertex {len(points)}\n"
+        f"ply\nformat {PLY_ENCODINGS[order]} 1.0\nelement vertex {len(points)}\n"
         "property float x\nproperty float y\nproperty float z\n"
         f"element face {len(polygons)}\nproperty list uchar int vertex_indices\nend_header\n"
     ).encode()

@@ -18,14 +18,16 @@ from nasion.pipeline.views import is_single_view, range_images
 from tests.formats import exports
 
 SIDECARS = {"intrinsics.json": b'{"fx": 90, "fy": 90, "cx": 9, "cy": 9, "mm_per_unit": 1}'}
-_WORDS = b"""-1 0 -0 3 255 2147483647 2147483648 -2147483649 99999999999999999999999 1e308 1e-320 1e99999 1e 1e14 . - nan
-inf 1.#QNAN 0x 0xFFFFFFFFF [ ] { } " # , ; / // \\ DEF USE IS PROTO NULL ROUTE f v list float uchar int64 end_header""".split()
+_WORDS = b"""-1 0 -0 3 255 2147483647 2147483648 -2147483649 99999999999999999999999 1e308 1e-320 1e99999 1e 1e14
+. - nan inf 1.#QNAN 0x 0xFFFFFFFFF [ ] { } " # , ; / // \\ DEF USE IS PROTO NULL ROUTE
+f v list float uchar int64 end_header""".split()
 _SCENE = b"""#VRML V2.0 utf8
 PROTO P [ field SFVec3f t 1 2 3 field MFNode c [ ] eventIn SFBool b ] { Transform { translation IS t children IS c } }
 DEF A Transform { rotation 0 1 0 1 scale 90 90 90 center 1 1 1 children [ Shape { geometry IndexedFaceSet {
 coord DEF C Coordinate { point [ 0 0 0, 2 0 0, 1 .5 0, 2 2 0, 0 2 0, 1 1 1 ] } # a comment ]
 coordIndex [ 0 1 2 3 4 5 -1 0 1 2 3 -1 0x1 2 3 ] } } ] } P { c [ USE A ] } WorldInfo { info [ "a" ] }
-Switch { whichChoice 0 choice LOD { level Shape { geometry ElevationGrid { xDimension 2 zDimension 2 height [ 1 2 3 4 ] } } } }
+Switch { whichChoice 0 choice LOD { level
+Shape { geometry ElevationGrid { xDimension 2 zDimension 2 height [ 1 2 3 4 ] } } } }
 """
 
 

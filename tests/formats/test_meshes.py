@@ -74,7 +74,7 @@ def test_ply_with_other_properties_and_elements(read, order, element, rows, true
         return struct.pack(order + kinds, *values) if order else " ".join(map(str, values)).encode() + b"\n"
 
     header = (
-        f"ply\nformat {dict(zip(['', '<', '>'], ['ascii', 'binary_little_endian', 'binary_big_endian'], strict=True))[order]} 1.0\n"
+        f"ply\nformat {exports.PLY_ENCODINGS[order]} 1.0\n"
         "obj_info num_cols 3\nelement camera 1\nproperty float view\nelement vertex 4\nproperty uchar red\n"
         f"property double z\nproperty short x\nproperty float32 y\nelement {element} {len(rows)}\nproperty char flag\n"
         "property list uchar float texcoord\nproperty list ushort int vertex_index\nend_header\n"
@@ -106,6 +106,21 @@ def test_range_grids_of_the_face_databases(read, patch):
         mesh = read(name, content, units=None)
         np.testing.assert_allclose(np.unique(mesh.points, axis=0), np.unique(patch[0][5:], axis=0))
     assert len(read("a.abs", exports.frgc(grid).replace(b"-999999", b"5")).points) == 139
+
+
+def test_pcd_padded_to_a_page_at_either_end(read, patch):
+    header, mark, data = exports.pcd(patch[0], "binary").partition(b"DATA binary\n")
+    padding = bytes(4096 - len(header + mark))
+    for body in padding + data, data + padding:
+        np.testing.assert_allclose(read("a.pcd", header + mark + body).points, patch[0], atol=1e-3)
+
+
+def test_gltf_strips_and_points(read):
+    points, corners = np.array([[0, 0, 0], [2, 0, 0], [0, 1, 0], [2, 1, 0]]), np.arange(4)[None]
+    for mode, true_area in (5, 2), (0, 0):
+        meshes = [{"primitives": [{"attributes": {"POSITION": 0}, "indices": 1, "mode": mode}]}]
+        mesh = read("a.glb", exports.glb(points, corners, meshes=meshes))
+        assert (area(mesh), box(mesh)) == (true_area, [0, 0, 0, 2, 1, 0])
 
 
 def test_gltf_places_its_nodes(read, patch):

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import tracemalloc
 import zlib
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 from nasion.drivers import IncompleteScanError, ScanError, read_scan
+from nasion.drivers.formats import limits
 from nasion.drivers.formats.read import read_bytes, warm_up
 from tests.formats import exports, fuzz
 
@@ -72,6 +74,17 @@ def test_what_is_no_file(tmp_path):
             read_scan(path)
 
 
+@contextmanager
+def at_most_bytes(most):
+    warm_up()
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] < most
+    finally:
+        tracemalloc.stop()
+
+
 def huge_png():
     header = b"IHDR" + struct.pack(">IIBBBBB", 9000, 9000, 16, 0, 0, 0, 0)
     return SAMPLES["depth.png"][:12] + header + struct.pack(">I", zlib.crc32(header)) + SAMPLES["depth.png"][33:]
@@ -113,14 +126,22 @@ PAST_A_LIMIT = {
 def test_limits_are_met_before_memory_is_spent(read, name):
     make, what = PAST_A_LIMIT[name]
     content = make()
-    warm_up()
-    tracemalloc.start()
-    try:
-        with pytest.raises(ScanError, match=f"past the limit of .*{what}"):
-            read(name, content)
-        assert tracemalloc.get_traced_memory()[1] < 120e6
-    finally:
-        tracemalloc.stop()
+    with at_most_bytes(120e6), pytest.raises(ScanError, match=f"past the limit of .*{what}"):
+        read(name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "row", "end"),
+    [
+        ("a.wrl", b"Coordinate3 { point [ ", b"1 2 3,", b"] }"),
+        ("a.obj", b"", b"v 1 2 3\n", b""),
+        ("a.xyz", b"", b"1 2 3\n", b""),
+    ],
+)
+def test_too_many_points_are_counted_and_not_parsed(name, start, row, end):
+    content = b"".join([start, row * (limits.POINTS.most + 9), end])
+    with at_most_bytes(20e6), pytest.raises(ScanError, match="past the limit of 20,000,000 points"):
+        read_bytes(name, content)
 
 
 def test_a_file_past_the_limit_is_not_read(tmp_path):

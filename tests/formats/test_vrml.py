@@ -30,6 +30,8 @@ VERSION_2 = {
     ),
     "no axis": (f"Transform {{ rotation 0 0 0 1 children {SHAPE} }}", PLAIN),
     "use": (f"DEF 3d-a.b {SHAPE} Transform {{ translation 5 0 0 children USE 3d-a.b }}", TWICE),
+    "parentheses": (f"DEF Box(1) {SHAPE} Transform {{ translation 5 0 0 children USE Box(1) }}", TWICE),
+    "lost material": (f"Shape {{ appearance USE Gone geometry {FACE} }}", PLAIN),
     "name with spaces": (f"DEF my first scan {SHAPE}", PLAIN),
     "name used again": (f"DEF A Group {{ }} DEF A {SHAPE} Transform {{ translation 5 0 0 children USE A }}", TWICE),
     "switch": (
@@ -56,7 +58,8 @@ VERSION_2 = {
     "external prototype": (f'EXTERNPROTO P [ field SFFloat r field MFNode n ] [ "a" "b" ] P {{ r 2 }} {SHAPE}', PLAIN),
     "prototype": (
         "PROTO At [ field SFVec3f to 5 0 0 exposedField MFNode what [ ] ]"
-        f" {{ Transform {{ translation IS to children IS what }} }} At {{ what {SHAPE} }} At {{ to 0 0 0 what {SHAPE} }}",
+        f" {{ Transform {{ translation IS to children IS what }} }}"
+        f" At {{ what {SHAPE} }} At {{ to 0 0 0 what {SHAPE} }}",
         TWICE,
     ),
     "inline beside": (f'Inline {{ url "other.wrl" }} {SHAPE}', PLAIN),
@@ -134,7 +137,7 @@ def test_names_packing_and_line_ends(read, name, ending):
         (SHAPE.replace("0 1 0 ]", "0 1 ]"), "three coordinates"),
         (SHAPE.replace("2 1 0", "2 1 O"), "line 2 has 'O,'"),
         (f"Transform {{ scale 2 children {SHAPE} }}", "does not hold 3 numbers"),
-        (f"{SHAPE} USE Nothing {SHAPE}", "has not defined"),
+        (f"{SHAPE} USE Nothing {SHAPE}", "'Nothing', which is not defined"),
     ],
 )
 def test_refusal(read, text, cause):

@@ -4,7 +4,7 @@ import numpy as np
 
 from nasion.drivers.formats import limits, numbers
 from nasion.drivers.formats.errors import ScanError, damaged, line_at
-from nasion.drivers.formats.placement import Part
+from nasion.drivers.formats.placement import IDENTITY, Part
 from nasion.drivers.formats.polygons import triangulate
 from nasion.drivers.formats.vrml.syntax import Node, Numbers
 from nasion.pipeline.arrays import Floats, Ints
@@ -34,7 +34,7 @@ class Shapes:
         if not isinstance(found, Numbers):
             return list(default)
         if found not in self._values:
-            self._values[found] = numbers.floats(self.text, *found)[:17].tolist()
+            self._values[found] = numbers.floats(self.text, *found)[: len(IDENTITY.flat) + 1].tolist()
         if len(self._values[found]) != len(default) or not np.isfinite(sum(self._values[found])):
             raise damaged(f"the field on {line_at(self.text, found.start)} does not hold {len(default)} numbers")
         return self._values[found]
@@ -46,6 +46,7 @@ class Shapes:
         if not isinstance(found, Numbers):
             return np.empty((0, 3))
         if found not in self._points:
+            numbers.check_count(self.text, *found, limits.POINTS, 3)
             values = numbers.floats(self.text, *found)
             if len(values) % 3:
                 raise damaged(f"the points from {line_at(self.text, found.start)} on do not all have three coordinates")

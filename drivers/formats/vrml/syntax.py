@@ -16,6 +16,8 @@ _TOKEN = re.compile(
     rb'|("(?:[^"\\]++|\\.)*+"|[^\0- ,#"{}\[\]()|]++|.|))',  # a string, a word, a bracket or the end.
     re.DOTALL,
 )
+_LOOSE_NAME = re.compile(rb'[^\0- ,#"{}\[\]]+')
+_LOOKS = {b"appearance", b"material", b"texture", b"textureTransform", b"color", b"normal", b"texCoord"}
 _END_OF_LINE = re.compile(rb"[\r\n]|$")
 _DECLARATIONS = {b"field": True, b"exposedField": True, b"eventIn": False, b"eventOut": False}
 _NUMBER = b"0"
@@ -86,15 +88,13 @@ class Parser:
             raise cut_short("a string has no end")
         return left
 
-    def _name(self) -> bytes:
-        """The current word, even one that starts with a digit, as exporters' names do."""
-        if self.token == _NUMBER:
-            word = re.compile(rb'[^\0- ,#"{}\[\]]+').match(self.text, self.start)
-            assert word
-            self._advance(word.end())
-            return word[0]
+    def _name(self, loosely: bool = False) -> bytes:
+        """The current word. Exporters' names may start with a digit or, read `loosely`, hold parentheses."""
         if self.token in (b"", b"{", b"}", b"[", b"]"):
             raise self._unexpected()
+        if (self.token == _NUMBER or loosely) and (word := _LOOSE_NAME.match(self.text, self.start)):
+            self._advance(word.end())
+            return word[0]
         return self._advance()
 
     def _expect(self, bracket: bytes) -> None:
@@ -131,8 +131,8 @@ class Parser:
         elif not parent.kind:
             raise self._unexpected()
         else:
-            # In version 1.0 a node follows a bare word only as the next child.
-            self._field(parent, word, takes_nodes=word[:1].islower() and word not in (b"on", b"off"))
+            # A word in capitals is a flag of version 1.0, and a node after it is the next child.
+            self._field(parent, word, takes_nodes=word[:1].islower())
 
     def _field(self, node: Node, name: bytes, takes_nodes: bool) -> None:
         key = name.decode("latin-1")
@@ -145,6 +145,9 @@ class Parser:
         elif self.token == b"IS":
             self._advance()
             node.fields[key] = Is(self._name().decode("latin-1"))
+        elif self.token == b"USE" and name in _LOOKS:
+            self._advance()
+            self._name(loosely=True)  # Defined or not, it moves no point.
         elif takes_nodes and self.token[:1] not in b'"(}]' and self.token not in _DECLARATIONS:
             word = self._name()
             node.fields[key] = self._node(word) if word in (b"DEF", b"USE") or self.token == b"{" else []
@@ -171,20 +174,22 @@ class Parser:
             if not end_of_line or end_of_line.start() < bracket or self.text[comment - 2 : comment] == b"1.":
                 return bracket
             position = end_of_line.start()
-            limits.WORDS.check(words := self.words + 1)
-            self.words = words
+            self.words += 1
+            limits.WORDS.check(self.words)
         raise cut_short("a list of numbers has no end")
 
     def _node(self, word: bytes) -> list[Node]:
         """The node that starts with a word already taken. A list, since `USE` may name none."""
         if word == b"USE":
-            name, position = self._name(), self.start
+            position, name = self.start, self._name(loosely=True)
             if name not in self.named:
                 if not self.token:
                     raise self._unexpected()
-                raise damaged(f"near {line_at(self.text, position)} it uses {name[:40]!r}, which it has not defined")
+                raise damaged(
+                    f"{line_at(self.text, position)} uses {word_at(self.text, position)}, which is not defined"
+                )
             return [self.named[name]] if self.named[name].size else []
-        name, kind = (self._name(), self._name()) if word == b"DEF" else (b"", word)
+        name, kind = (self._name(loosely=True), self._name()) if word == b"DEF" else (b"", word)
         while name and self.token != b"{" and b"\n" not in self.text[self.start - 2 : self.start]:
             kind = self._name()  # A name with spaces in it.
         node = Node(kind.decode("latin-1"), prototype=self.prototypes.get(kind), size=0)
