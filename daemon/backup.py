@@ -37,7 +37,8 @@ def back_up(state: StateFolder, out: Path) -> None:
         # The journal first: if somebody is forgotten in between, the gallery's copy says so, and a restore scrubs.
         if state.journal.exists():
             _copy(state.journal, folder / JOURNAL)
-        with Journal(folder / JOURNAL), Gallery(state.gallery) as gallery:
+        with Journal(folder / JOURNAL) as journal, Gallery(state.gallery) as gallery:
+            journal.append([], notes={"unsynced_in": None})
             gallery.backup(folder / GALLERY)
         (folder / MANIFEST).write_text(json.dumps({"format": FORMAT_VERSION, "made_at": time.time()}))
         (whole := folder / "whole").touch(mode=0o600)
@@ -89,6 +90,7 @@ def take_over(
             if change.kind == "forgotten" and change.person_id in names:
                 restored.forget(change.person_id, change.by)
         erasure.catch_up(state, other, restored, progress)
+        erasure.scrub_candidates(other, progress=progress)
         erasure.wipe_if_due(other)
         copies = list(dict.fromkeys(erasure.copies(other) + erasure.copies(journal)))
         restored.backup(gallery.file)

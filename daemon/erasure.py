@@ -1,5 +1,6 @@
 """Taking things out of a state folder for good, and keeping its journal in step with the gallery."""
 
+import math
 import re
 import shutil
 import time
@@ -24,6 +25,7 @@ Progress = Callable[[], None]
 # Erasing millions of events takes minutes.
 PATIENCE_S = 600.0
 _BATCH = 2000
+_SCRUBBED_AT_A_TIME = 1000
 
 
 def follow_gallery(state: StateFolder, forgotten_name: str | None = None) -> list[str]:
@@ -34,6 +36,7 @@ def follow_gallery(state: StateFolder, forgotten_name: str | None = None) -> lis
     def directly(journal: Journal) -> Copies:
         with Gallery(state.gallery) as gallery:
             catch_up(state, journal, gallery)
+        scrub_candidates(journal)
         blank_file_names(journal, forgotten_name)
         return Copies(copies(journal))
 
@@ -75,9 +78,29 @@ def catch_up(
         expectations = journal.notes.get("expectations", {}).items()
         notes["expectations"] = {source: e for source, e in expectations if e["person_id"] not in forgotten}
         notes["wipe_due"] = True
+        notes["scrubbing"] = {**journal.notes.get("scrubbing", {}), **dict.fromkeys(forgotten, journal.head)}
     news: list[Event] = [PersonChanged(c.kind, c.person_id or "", c.by) for c in changes if c.kind != "calibrated"]
     journal.append(news, notes=notes)
     return changes, news
+
+
+def scrub_candidates(journal: Journal, within_s: float = math.inf, progress: Progress = lambda: None) -> None:
+    """Take forgotten people out of other results' candidates, newest first, and note how far it got.
+
+    Reading already leaves them out. No index knows where they are, so in a large journal this takes many turns.
+    """
+    deadline = time.monotonic() + within_s
+    while (due := dict(journal.notes.get("scrubbing", {}))) and time.monotonic() < deadline:
+        person_id, last = due.popitem()
+        first = last - _SCRUBBED_AT_A_TIME + 1
+        found = [event for event in journal.mentioning(person_id, first, last) if isinstance(event, Result)]
+        notes = (
+            {"scrubbing": due | {person_id: first - 1}}
+            if first > journal.oldest
+            else {"scrubbing": due, "wipe_due": True}
+        )
+        journal.rewrite([_without_candidate(result, person_id) for result in found], notes)
+        progress()
 
 
 def blank_file_names(journal: Journal, name: str | None, progress: Progress = lambda: None) -> None:
@@ -89,8 +112,9 @@ def blank_file_names(journal: Journal, name: str | None, progress: Progress = la
     ending = r"(?![^\W_])" if words[-1][-1].isdigit() else r"(?![^\W\d_])"
     spelled, after = re.compile(r"(?<![^\W_])" + r"[\W_]*".join(words) + ending), 0
     while rows := journal.sources(after, 10 * _BATCH):
-        if seqs := [seq for seq, source in rows if spelled.search(name_key(source))]:
-            journal.blank_sources(seqs)
+        named = [journal.read(seq - 1, 1)[0] for seq, source in rows if spelled.search(name_key(source))]
+        if named:
+            journal.rewrite([replace(e, source="") for e in named if isinstance(e, Result)], {"wipe_due": True})
         after = rows[-1][0]
         progress()
 
@@ -141,6 +165,14 @@ def _without(event: Event, person_id: str) -> Result | None:
         return None
     best = others[0].identity
     return replace(event, source="", faces=others, person_id=best.person_id if best else None, expected=None)
+
+
+def _without_candidate(result: Result, person_id: str) -> Result:
+    """An undecided scan that was most like the person may well be theirs, and be named after them."""
+    identities = [face.identity for face in result.faces if face.identity and face.identity.candidates]
+    likely = any(i.decision == "undecided" and i.candidates[0].person_id == person_id for i in identities)
+    faces = [replace(face, identity=face.identity and face.identity.without(person_id)) for face in result.faces]
+    return replace(result, faces=faces, source="" if likely else result.source)
 
 
 def _remove_scans(state: StateFolder) -> None:

@@ -10,6 +10,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +24,8 @@ from nasion.pipeline.ownership import make_private_file
 
 FORMAT_VERSION = 1
 LAST = 2**62
+# After a power cut this many numbers are passed over, since subscribers may have seen events that were lost in it.
+_LOST_AT_MOST = 10_000
 # Rewriting the file takes about a second for each hundred megabytes, during which the station stands still.
 LARGEST_REWRITE_BYTES = 256 << 20
 
@@ -52,6 +55,16 @@ class JournalError(NasionError):
     """The journal cannot be read or written. What was being written is not in it."""
 
 
+@cache
+def boot_id() -> str:
+    """Differs each time the host starts."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        # A sandbox may hide it. The time of the start serves as well, unless the clock is set.
+        return str(round(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME), -1))
+
+
 def frame_digest(source_id: str, frame_id: str) -> bytes:
     return hashlib.blake2b(f"{source_id}/{frame_id}".encode(), digest_size=16).digest()
 
@@ -60,7 +73,7 @@ class Journal:
     """One process writes, under the state folder's lock. `notes` are small values that commit with the events."""
 
     def __init__(self, file: Path) -> None:
-        self.file = file
+        self.file, self._syncing = file, True
         with self._explained():
             make_private_file(file)
             self._db = sqlite3.connect(file, isolation_level=None, timeout=2)
@@ -70,13 +83,16 @@ class Journal:
                 raise NasionError(f"{file} has format version {version}, from a newer nasion: upgrade to open it")
             self._db.executescript(
                 """PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
-                PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216"""
+                PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;
+                PRAGMA journal_size_limit = 33554432"""
             )
             if version == 0:
                 self._db.executescript(_SCHEMA)
             self._load_notes()
         if "journal_id" not in self.notes:
             self.append([], notes={"journal_id": uuid.uuid4().hex})
+        if self.notes.get("unsynced_in") not in (None, boot_id()):
+            self.append([], notes={"head": self.head + _LOST_AT_MOST, "unsynced_in": None})
 
     def __enter__(self) -> Self:
         return self
@@ -99,11 +115,20 @@ class Journal:
         return int(self.notes.get("oldest", 1))
 
     def append(
-        self, events: Sequence[Event], ledger: Iterable[tuple[bytes, Outcome]] = (), notes: Mapping[str, Any] = {}
+        self,
+        events: Sequence[Event],
+        ledger: Iterable[tuple[bytes, Outcome]] = (),
+        notes: Mapping[str, Any] = {},
+        synced: bool = True,
     ) -> None:
-        """Number the events and have it all on disk, or nothing."""
+        """Number the events and commit it all, or nothing.
+
+        What is not `synced` survives the death of any process, but a power cut only after the next `checkpoint`.
+        """
+        if not synced and self.notes.get("unsynced_in") != boot_id():
+            self.append([], notes={"unsynced_in": boot_id()})
         now = time.time()
-        with self._writing({"head": self.head + len(events), **notes}) as db:
+        with self._writing({"head": self.head + len(events), **notes}, synced) as db:
             for seq, event in enumerate(events, self.head + 1):
                 event.seq, event.time = seq, now
                 self._insert(event)
@@ -146,11 +171,15 @@ class Journal:
             WHERE has_source AND seq > ? ORDER BY seq LIMIT ?"""
         return self._rows(query, after, limit)
 
-    def blank_sources(self, seqs: Iterable[int]) -> None:
-        query = """UPDATE events SET has_source = 0, body = CAST(json_set(CAST(body AS TEXT), '$.source', '') AS BLOB)
-            WHERE seq = ?"""
-        with self._writing({"wipe_due": True}) as db:
-            db.executemany(query, ((seq,) for seq in seqs))
+    def mentioning(self, text: str, first: int, last: int) -> list[Event]:
+        query = "SELECT body FROM events WHERE seq BETWEEN ? AND ? AND instr(body, ?)"
+        return self._decoded(query, first, last, text.encode())
+
+    def rewrite(self, results: Iterable[Result], notes: Mapping[str, Any]) -> None:
+        """Store results that were edited in ways which change no decision."""
+        with self._writing(notes) as db:
+            rows = ((bool(result.source), _encode(result), result.seq) for result in results)
+            db.executemany("UPDATE events SET has_source = ?, body = ? WHERE seq = ?", rows)
 
     def mark(self, seq: int, person_id: str) -> None:
         """Note that an event is about a person whom it does not name."""
@@ -228,8 +257,11 @@ class Journal:
         return [_events.decode(body) for (body,) in self._rows(query, *values)]
 
     @contextmanager
-    def _writing(self, notes: Mapping[str, Any] = {}) -> Iterator[sqlite3.Connection]:
+    def _writing(self, notes: Mapping[str, Any] = {}, synced: bool = True) -> Iterator[sqlite3.Connection]:
         with self._explained(), self._db as db:
+            if synced != self._syncing:
+                db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+                self._syncing = synced
             db.execute("BEGIN IMMEDIATE")
             yield db
             db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", [(k, _encode(v)) for k, v in notes.items()])

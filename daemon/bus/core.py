@@ -1,5 +1,6 @@
 """A frame's way through the bus: queued, worked on, named, committed, and only then acknowledged and published."""
 
+import math
 import shutil
 import time
 from dataclasses import dataclass, field
@@ -25,7 +26,8 @@ from nasion.pipeline.gallery import Gallery
 
 log = structlog.get_logger()
 _EXPIRED_AT_A_TIME = 400
-_COMMITS_PER_CHECKPOINT = 50
+_SCRUB_AT_ONCE_S, _SCRUB_SLICE_S = 3.0, 0.02
+_CHECKPOINT_AFTER_S = 1.0
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Core:
         self.readers = Readers(journal, gateway, self.recognition.names)
         self.taps = Taps(self.recognition.names)
         self._batch = Batch(self.recognition.end_tracks_of_last_run())
-        self._commits, self._setup_id, self._behind_gallery = 0, "", True
+        self._checkpoint_at, self._setup_id, self._behind_gallery = math.inf, "", True
         # A tried scan's number is negative, and differs from those of earlier runs whose pictures may remain.
         self._trial_seq = -int(self.started_at * 1000)
         if "gallery_number" not in journal.notes:
@@ -85,8 +87,10 @@ class Core:
             return
         settled = [(task, _outcome(result)) for _, task, result, _ in batch.results if task.frame.policy == "every"]
         ledger = [(frame_digest(task.frame.source_id, task.frame.frame_id), outcome) for task, outcome in settled]
+        # A camera's ordinary frames are not worth a wait for the disk each. The next checkpoint syncs them.
+        ordinary = sum(task.frame.policy == "latest" and not notable for _, task, _, notable in batch.results)
         try:
-            self.journal.append(batch.events, ledger, notes)
+            self.journal.append(batch.events, ledger, notes, synced=not 0 < ordinary == len(batch.events))
         except JournalError as error:
             if not self.write_error:
                 log.error("intake has stopped", cause=str(error))
@@ -99,8 +103,13 @@ class Core:
         for lane, task, result, notable in batch.results:
             self._account(lane, task, result, notable)
         self.taps.answer_waiting()
-        self._commits += 1
-        if self._commits % _COMMITS_PER_CHECKPOINT == 0:
+        self._checkpoint_at = min(self._checkpoint_at, time.monotonic() + _CHECKPOINT_AFTER_S)
+        # Just after a result is the longest time until the next.
+        self._checkpoint_if_due(early_s=_CHECKPOINT_AFTER_S / 4)
+
+    def _checkpoint_if_due(self, early_s: float = 0.0) -> None:
+        if time.monotonic() >= self._checkpoint_at - early_s:
+            self._checkpoint_at = math.inf
             self.journal.checkpoint()
 
     def follow_gallery(self) -> None:
@@ -119,6 +128,7 @@ class Core:
             self.drop_scans()
             for task in (task for lane in self.lanes.all() for task in lane.tasks.values()):
                 task.crossed_forgetting = True
+            erasure.scrub_candidates(self.journal, _SCRUB_AT_ONCE_S)
             erasure.wipe_if_due(self.journal)
         self._behind_gallery = False
         self.readers.announce(events)
@@ -155,6 +165,8 @@ class Core:
         if self.journal.expire(time.time() - limits.keep_days * 86400, limits.keep_events, _EXPIRED_AT_A_TIME):
             self.readers.drop_cache()
         self.follow_gallery()
+        erasure.scrub_candidates(self.journal, _SCRUB_SLICE_S)
+        self._checkpoint_if_due()
 
     def _check_space(self) -> None:
         self.free_bytes, was = shutil.disk_usage(self.state.path).free, self._short_of_space

@@ -75,6 +75,7 @@ class Server:
     def finish(self) -> None:
         """Frames still under way stay with their sources, which send them to the next bus."""
         self._core.end_tracks(everywhere=True)
+        self._core.recognition.notes["unsynced_in"] = None
         self._guarded(self._core.commit)
 
     def _handle(self, letter: Letter) -> None:

@@ -107,8 +107,6 @@ def unpack_depth(layout: DepthLayout, buffer: Buffer) -> RangeImage:
     depth_mm = stored.astype(np.float32)
     if layout.mm_per_unit != 1:
         depth_mm *= np.float32(layout.mm_per_unit)
-    if layout.dtype == "float32" and not 0 <= depth_mm.min() <= depth_mm.max() < np.inf:
-        depth_mm[~np.isfinite(depth_mm) | (depth_mm < 0)] = 0
     transform = np.eye(4) if layout.transform is None else np.reshape(layout.transform, (4, 4))
     return RangeImage(depth_mm, Camera(layout.fx, layout.fy, layout.cx, layout.cy), transform)
 

@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from nasion.daemon import erasure
 from nasion.daemon.journal import Journal, frame_digest
@@ -12,7 +13,7 @@ from nasion.daemon.protocol.requests import Erase, History
 from nasion.daemon.state import StateFolder
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Pose, Quality
-from nasion.pipeline.report import FaceReport, Identity
+from nasion.pipeline.report import Candidate, FaceReport, Identity
 
 
 def result(source_id="a", *who, error=None, source=""):
@@ -87,6 +88,31 @@ def test_a_forgotten_name_leaves_the_file_names_that_spell_it(journal):
     for name in "Ana María", "P1":
         erasure.blank_file_names(journal, name)
     assert [event.source for event in journal.read(0, 10)] == [""] * 4 + others
+
+
+def test_a_forgotten_candidate_is_scrubbed_in_turns_that_survive_a_restart(journal, tmp_path):
+    near = result("a", None, source="stranger.wrl")
+    candidates = [Candidate(person_id=one, score=1.0) for one in ("gone", "stays")]
+    near.faces = [replace(near.faces[0], identity=Identity(decision="unknown", candidates=candidates))]
+    journal.append([replace(near) for _ in range(2500)], notes={"scrubbing": {"gone": 2500}})
+    with pytest.raises(ZeroDivisionError):
+        erasure.scrub_candidates(journal, progress=lambda: 1 / 0)
+    assert 0 < len(journal.mentioning("gone", 1, 2500)) < 2500
+    with Journal(journal.file) as again:
+        erasure.scrub_candidates(again)
+        erasure.wipe_if_due(again)
+        assert len(again.mentioning("stays", 1, 2500)) == len(again.sources(0, 9999)) == 2500
+    assert b"gone" not in b"".join(path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_numbers_that_a_power_cut_may_have_lost_are_not_used_again(journal, monkeypatch):
+    journal.append([result()], synced=False)
+    with Journal(journal.file) as after_a_kill:
+        assert after_a_kill.head == 1
+    monkeypatch.setattr("nasion.daemon.journal.boot_id", lambda: "another start")
+    for _ in range(2):
+        with Journal(journal.file) as after_a_power_cut:
+            assert after_a_power_cut.head == 10_001
 
 
 def test_erasing_needs_a_bound(journal, tmp_path):
