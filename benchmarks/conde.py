@@ -28,7 +28,7 @@ COLOURS = dict(zip(FUNCTIONS, ("#2563eb", "#d97706", "#059669", "#db2777"), stri
 
 
 def depth_maps(simulator: Simulator) -> list[DepthMap]:
-    """Scans as a Vivid 700 takes them: nearly frontal, with mild expressions and no glasses. One with no face is retaken."""
+    """A Vivid 700's scans: nearly frontal, with mild expressions and no glasses. One with no face is retaken."""
     detector, arrays, maps, seconds, retaken = Detector(), models.load("conde"), [], [], 0
     for number in range(GROUPS * PEOPLE * SCANS):
         rng = np.random.default_rng(number)

@@ -38,7 +38,7 @@ def main() -> None:
         ]
     )
     arrays |= fit_subspace(arrays, "gaussian")
-    print("strangers' centre and spread, and own median, smooth and rough:", arrays["score_statistics"].round(3))
+    print("score statistics of smooth and of rough scans:", arrays["score_statistics"].round(3))
     save_model("conde", arrays)
 
 

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 from nasion.drivers import read_scan
-from nasion.pipeline import Detector, NasionError
+from nasion.pipeline import Detector, NasionError, smoothing
 from nasion.pipeline.verification import conde, load_verifier
 
 PEOPLE = range(20, 28)
@@ -74,6 +75,18 @@ def test_only_enrolment_needs_scikit_learn():
         "verifier.search(template, np.zeros((1, 151)), 1); sys.exit('sklearn' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_real_strangers_do_not_pass_on_a_depth_camera_that_smooths_its_frames(real_scans):
+    verifier, detector = load_verifier("conde"), Detector()
+    rows = [row for row in json.loads((real_scans / "truth.json").read_text()) if row["set"] == "kinect-near"]
+    found = [(row, face) for row in rows for face in detector.detect(read_scan(real_scans / row["file"]))[:1]]
+    templates = [(row, verifier.template(smoothing.smooth(face.surface, 3.0))) for row, face in found]
+    enrolled = {row["person"]: verifier.reference(own[None]) for row, own in templates if row.get("role") == "enrol"}
+    assert len(enrolled) > 25
+    for row, probe in templates:
+        strangers = np.array([reference for person, reference in enrolled.items() if person != row.get("person")])
+        assert verifier.search(probe, strangers, 1)[1] < verifier.threshold(probe, 1e-3 / len(enrolled))
 
 
 def test_real_vivid_scans(real_scans):

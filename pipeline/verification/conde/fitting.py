@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -62,7 +61,7 @@ def fit_subspace(
         site_mean = mean + np.nansum(own - mean, axis=0) / np.maximum(np.isfinite(own).sum(axis=0), 1)
         centred, people = np.r_[centred, np.nan_to_num(own - site_mean)], np.r_[people, known + site[1]]
     subspace = Subspace.of(levels, mean, centred, people)
-    components = subspace.project(grey.astype(np.float32))
+    components, _ = subspace.project(grey.astype(np.float32))
     strangers, rough = np.concatenate(components[:known]).astype(np.float16), cohort["cohort_rough"][known:]
     scores = [_score_statistics(components[known:][rough == kind], strangers.astype(np.float32)) for kind in (0, 1)]
     stored = replace(subspace, mean=site_mean.astype(np.float32), basis=subspace.basis.astype(np.float16))
@@ -74,12 +73,9 @@ def fit_subspace(
 
 
 def _score_statistics(components: Floats, strangers: Floats) -> tuple[float, float, float]:
-    """Of people (p, scans, 150): the normal curve that fits the upper tail of strangers' scores, and the median own."""
+    """Of people (p, scans, 150): what 1 stranger in 1,000 scores, how much more than 1 in 100, and the own median."""
     hyperplanes = np.array([train_person_svm(person[:1], strangers) for person in components])
     scores = svm_scores(components[:, 1:], hyperplanes).transpose(0, 2, 1)
     same = np.eye(len(components), dtype=bool)
-    shares = (0.9, 0.999)
-    spread, centre = np.polyfit(
-        [NormalDist().inv_cdf(share) for share in shares], np.quantile(scores[~same], shares), 1
-    )
-    return centre, spread, float(np.median(scores[same]))
+    one_in_100, one_in_1000 = np.quantile(scores[~same], (0.99, 0.999)).tolist()
+    return one_in_1000, one_in_1000 - one_in_100, float(np.median(scores[same]))

@@ -45,14 +45,15 @@ class Subspace:
         usual_length = np.quantile(np.linalg.norm(components @ scaling, axis=1), 0.95)
         return cls(levels, mean, basis, scaling, np.asarray(usual_length, np.float32))
 
-    def project(self, grey: Floats) -> Floats:
-        """Depth maps (..., n) as (..., 150) components of unit length. Unseen pixels count as the mean's.
+    def project(self, grey: Floats) -> tuple[Floats, Floats]:
+        """Depth maps (..., n) as (..., 150) components of unit length, and how odd (...) each map is.
 
-        Spoiled scans resemble one another whoever is in them, so a map far from every face is shortened instead.
+        Unseen pixels count as the mean's. One in twenty of the cohort's maps is odder than 1. Spoiled scans resemble
+        one another whoever is in them, so beyond that the components are shortened.
         """
         components = np.nan_to_num(equalise(grey, self.levels) - self.mean) @ self.basis.T @ self.scaling
-        length = np.maximum(np.linalg.norm(components, axis=-1, keepdims=True), 1e-9)
-        return components / length * np.minimum(self.usual_length / length, 1)
+        oddness = np.maximum(np.linalg.norm(components, axis=-1) / self.usual_length, 1e-9)
+        return components / (self.usual_length * oddness * np.maximum(oddness, 1))[..., None], oddness
 
 
 def equalise(grey: Floats, levels: Floats) -> Floats:

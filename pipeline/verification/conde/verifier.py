@@ -1,8 +1,8 @@
-"""Conde's method as a `Verifier`. A template is 150 components and two flags; a reference is an SVM's hyperplane."""
+"""Conde's method as a `Verifier`. A template is 150 components and three marks of quality."""
 
 import hashlib
+import math
 from collections.abc import Mapping
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,14 @@ from nasion.pipeline.smoothing import ROUGH_MM
 from nasion.pipeline.verification.conde.depth_map import DepthMap, depth_map
 from nasion.pipeline.verification.conde.equalisation import parse_equalisation
 from nasion.pipeline.verification.conde.fitting import fit_subspace
-from nasion.pipeline.verification.conde.subspace import Subspace, svm_scores, train_person_svm
+from nasion.pipeline.verification.conde.subspace import COMPONENTS, Subspace, svm_scores, train_person_svm
 
 # Raise this when a change to the code alters templates.
 _REVISION = 1
-_ROUGH, _USABLE = -2, -1
+_ROUGH, _ODDNESS, _USABLE = range(COMPONENTS, COMPONENTS + 3)
 # Real strangers score higher than simulated ones: they share whatever sets their sensor apart from the cohort's.
-_MARGINS = (0.08, 0.25)  # smooth scans, rough scans
+# The wider margin is for rough scans and for odd ones, as a depth camera's are even when it smooths them.
+_MARGINS, _FROM_ODDNESS = (0.08, 0.25), (0.65, 0.9)
 # No score is this high, since components and normals are at most of unit length.
 _OUT_OF_REACH = 2.0
 
@@ -50,31 +51,34 @@ class CondeVerifier:
         return self.template_of(depth_map(surface, self._arrays))
 
     def template_of(self, found: DepthMap) -> Floats:
-        return np.r_[self._subspace.project(found.grey), found.roughness_mm > ROUGH_MM, found.usable].astype(np.float32)
+        components, oddness = self._subspace.project(found.grey)
+        return np.r_[components, found.roughness_mm > ROUGH_MM, oddness, found.usable].astype(np.float32)
 
     def fuse(self, templates: Floats) -> Floats:
         """The plain mean, whose score is the mean of the frames' scores: more frames never make a stranger's rise."""
         templates = _usable(templates)
-        return np.r_[templates[:, :_ROUGH].mean(axis=0), templates[:, _ROUGH:].max(axis=0)]
+        return np.r_[templates[:, :COMPONENTS].mean(axis=0), templates[:, COMPONENTS:].max(axis=0)]
 
     def reference(self, templates: Floats) -> Floats:
-        return train_person_svm(_usable(templates)[:, :_ROUGH], self._arrays["strangers"])
+        return train_person_svm(_usable(templates)[:, :COMPONENTS], self._arrays["strangers"])
 
     def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
-        scores = svm_scores(template[:_ROUGH], references)
+        scores = svm_scores(template[:COMPONENTS], references)
         best = np.argsort(-scores)[:top]
         return best, scores[best]
 
     def threshold(self, template: Floats, false_accept_rate: float) -> float:
         rough = int(template[_ROUGH])
-        centre, spread, _ = self._arrays["score_statistics"][rough].tolist()
-        threshold = centre - spread * NormalDist().inv_cdf(false_accept_rate) + _MARGINS[rough]
+        one_in_1000, per_decade, _ = self._arrays["score_statistics"][rough].tolist()
+        # Look-alikes make the tail heavier than a normal curve's: it falls tenfold in about equal steps.
+        threshold = one_in_1000 + per_decade * math.log10(1e-3 / false_accept_rate)
+        threshold += max(_MARGINS[rough], float(np.interp(template[_ODDNESS], _FROM_ODDNESS, _MARGINS)))
         return threshold if template[_USABLE] else max(threshold, _OUT_OF_REACH)
 
     def is_telling(self, template: Floats, threshold: float) -> bool:
         """Whether a fair share of such scans of an enrolled person would pass."""
-        _, spread, own = self._arrays["score_statistics"][int(template[_ROUGH])].tolist()
-        return bool((own + spread / 2) * np.linalg.norm(template[:_ROUGH]) >= threshold)
+        _, per_decade, own = self._arrays["score_statistics"][int(template[_ROUGH])].tolist()
+        return bool((own + per_decade) * np.linalg.norm(template[:COMPONENTS]) >= threshold)
 
 
 def _usable(templates: Floats) -> Floats:
