@@ -94,7 +94,10 @@ class Client:
 
     def _send(self, data: bytes, timeout_s: float) -> None:
         if not self.is_connected(timeout_s):
-            hint = "is it running, and does it know this key?" if self.address.key_file else "is it running?"
+            if self.address.key_file:
+                hint = "is it running, and does it know this key?"
+            else:
+                hint = "it is still starting" if self.address.folder.is_running() else "is it running?"
             raise UnreachableError(f"no station answers at {self.address}: {hint}")
         while self._hangups.poll(0):
             self._hangups.recv_multipart()

@@ -1,6 +1,8 @@
 """What a worker does with one frame: read it, find its faces, and describe each."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import astuple
 
 import numpy as np
 
@@ -15,9 +17,12 @@ from nasion.drivers.formats.read import chosen, read_bytes
 from nasion.pipeline.calibration import Calibration, site_detector, site_verifier
 from nasion.pipeline.conventions import VIEWS
 from nasion.pipeline.face import Face
-from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.range_image import Camera, RangeImage
 from nasion.pipeline.report import FaceReport
 from nasion.pipeline.scan import Mesh, Scan
+from nasion.pipeline.views import range_images
+
+LONGEST_PICTURE_PX = 1280
 
 
 class Examiner:
@@ -45,7 +50,10 @@ def scan_in(frame: Frame, buffers: list[memoryview]) -> Scan:
 
 def picture_of(scan: Scan, faces: list[Face]) -> RangeImage | None:
     """Of a scan's views, the one that the best face looks into."""
-    from nasion.pipeline.views import range_images
-
     outward = faces[0].transform[:3, 2] if faces else np.zeros(3)
-    return min(range_images(scan), key=lambda image: float(image.transform[:3, 2] @ outward), default=None)
+    image = min(range_images(scan), key=lambda image: float(image.transform[:3, 2] @ outward), default=None)
+    if image is None or not image.depth_mm.size:
+        return None
+    step = math.ceil(max(image.depth_mm.shape) / LONGEST_PICTURE_PX)
+    camera = Camera(*(value / step for value in astuple(image.camera)))
+    return RangeImage(image.depth_mm[::step, ::step], camera, image.transform)

@@ -80,6 +80,8 @@ class StateFolder:
             return True
         except FileNotFoundError:
             pass
+        except OSError as error:
+            raise NasionError(f"{self.path}: {error.strerror}") from error
         return False
 
 

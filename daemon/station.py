@@ -12,6 +12,7 @@ from functools import partial
 from typing import IO, Any
 
 import msgspec
+import structlog
 
 from nasion.daemon.acquire import acquire
 from nasion.daemon.bus.server import serve
@@ -112,6 +113,7 @@ def _serve_dashboard(settings: Settings) -> None:
 
 def _preload(settings: Settings) -> None:
     """Everything that compiles, so that no scan waits for it."""
+    structlog.get_logger().info("loading the models; a first start also compiles")
     Examiner(Methods(settings.recognition.detection, settings.recognition.verification), {})
     warm_up()
 

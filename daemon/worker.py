@@ -28,6 +28,7 @@ from nasion.pipeline.scan import Scan
 log = structlog.get_logger()
 READY_EVERY_S = 1.0
 _orders = msgspec.json.Decoder(ToWorker)
+_analyses = msgspec.json.Decoder(Analysis)
 _frames = msgspec.json.Decoder(Frame)
 
 
@@ -93,6 +94,8 @@ class Worker:
             scan = scan_in(*decode(_frames, data))
             faces = self._examiner.detector.detect(scan)
             analysis, buffers = self._examiner.describe(job.ticket, faces)
+            # The bus would drop an answer with a number that is not finite, and wait for another.
+            decode(_analyses, encode(analysis))
         except NasionError as error:
             cause = error.cause if isinstance(error, ScanError) else str(error)
             analysis = Analysis(job.ticket, error=cause[:4096], incomplete=isinstance(error, IncompleteScanError))
@@ -100,7 +103,7 @@ class Worker:
             log.exception("a scan could not be examined")
             analysis = Analysis(job.ticket, error=f"the scan could not be examined ({type(error).__name__})")
         analysis.work_ms = (time.perf_counter() - started) * 1000
-        self._send(analysis, buffers)
+        self._send(analysis, buffers if analysis.faces else [])
         if job.preview:
             self._send_preview(job.ticket, None if analysis.error else scan, faces)
 

@@ -10,12 +10,11 @@ from nasion.daemon.journal import Journal, frame_digest
 from nasion.daemon.protocol.content import UnreadableLayout, check
 from nasion.daemon.protocol.frames import WINDOW_BYTES, WINDOW_FRAMES, Ack, Frame, Report, Standing
 from nasion.daemon.protocol.jobs import Analysis
-from nasion.drivers.capture import Condition, Policy
+from nasion.drivers.capture import Condition, Origin, Policy
 from nasion.pipeline.errors import NasionError
 
 SILENT_AFTER_S = 3.0
 MOST_SOURCES = 1024
-# A scan that took this long to arrive shows nobody who is still there.
 STALE_AFTER_S = 60.0
 # A stream does not wait longer than this for a frame whose successors are done.
 STREAM_PATIENCE_S = 0.5
@@ -44,6 +43,12 @@ class Task:
     preview: tuple[Any, memoryview] | None = None
     crossed_forgetting: bool = False
     seq: int = 0
+
+    @property
+    def origin(self) -> Origin:
+        """A live scan that had to wait shows nobody who is still there. A camera's own clock is not relied on."""
+        since = min(self.frame.captured_at, self.received_at) if self.frame.policy == "every" else self.received_at
+        return "backlog" if self.frame.origin == "live" and time.time() - since > STALE_AFTER_S else self.frame.origin
 
     def reject(self, cause: str) -> None:
         self.analysis, self.found, self.preview_due = Analysis(0, error=cause), [], False
@@ -86,7 +91,7 @@ class Lane:
 
     def next_task(self, now: float) -> Task | None:
         waiting = [t for t in self.tasks.values() if not t.started and not t.analysis and t.not_before <= now]
-        return min(waiting, key=lambda task: task.frame.origin != "live", default=None)
+        return min(waiting, key=lambda task: task.origin != "live", default=None)
 
     def take_analysed(self, now: float) -> list[Task]:
         """Those whose results can be written. A stream's go in the order of its frames."""
@@ -124,8 +129,6 @@ class Lanes:
         lane = self._lane_for(letter)
         if self._is_accounted_for(lane, frame.frame_id, letter.peer) or (frame.policy == "every" and lane.is_full()):
             return
-        if frame.policy == "every" and frame.origin == "live" and time.time() - frame.captured_at > STALE_AFTER_S:
-            frame.origin = "backlog"
         lane.add(Task(frame, letter.data, letter.buffers, letter.peer))
 
     def take_report(self, letter: Letter) -> None:
@@ -142,7 +145,7 @@ class Lanes:
         offers = [(lane, task) for lane in self.all() if lane.tasks and (task := lane.next_task(now))]
 
         def rank(offer: tuple[Lane, Task]) -> float:
-            return offer[0].served + (0 if offer[1].frame.origin == "live" else BACKLOG_TURN_S)
+            return offer[0].served + (0 if offer[1].origin == "live" else BACKLOG_TURN_S)
 
         return min(offers, key=rank, default=None)
 

@@ -66,7 +66,7 @@ class Recognition:
         """The frame's result, and the track events that follow from it."""
         frame, analysis, top = task.frame, task.analysis, self._settings.candidates
         assert analysis is not None
-        started = time.perf_counter()
+        started, frame.origin = time.perf_counter(), task.origin
         templates = [np.frombuffer(buffer, "<f4").copy() for buffer in task.found[: len(analysis.faces)]]
         expected = None if task.asker else self._expected_in(task)
         events: list[Event] = []

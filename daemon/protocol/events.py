@@ -25,7 +25,8 @@ class Check(msgspec.Struct):
 class _Event(msgspec.Struct, kw_only=True, tag_field="type", tag=snake_case):
     """`seq` rises by one with each event of a journal; an erasure or a power cut leaves a gap.
 
-    Times are seconds since 1970."""
+    Times are seconds since 1970.
+    """
 
     seq: int = 0
     time: float = 0.0

@@ -38,7 +38,7 @@ class Message(msgspec.Struct, kw_only=True, tag_field="type", tag=snake_case):
 
     version: int = VERSION
     ref: Count = 0
-    sizes: list[Count] = []
+    sizes: Annotated[list[Count], msgspec.Meta(max_length=4096)] = msgspec.field(default_factory=list)
 
 
 class Failure(Message):

@@ -22,6 +22,7 @@ POLL_S = 0.2
 POLL_WITH_EVENTS_S = 2.0
 NEWEST_FILES = NEWEST_FOLDERS = 16
 SLICE = 50
+LONG_AGO_S = 60.0
 # A folder's time may be as coarse as two seconds, and so may hide a second change.
 _SECOND_LOOK_S = 2.5
 _SKIPPED_FOLDERS = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
@@ -35,6 +36,10 @@ class Version(NamedTuple):
     @classmethod
     def of(cls, status: os.stat_result) -> "Version":
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    @property
+    def age_s(self) -> float:
+        return time.time() - self.modified_ns / 1e9
 
 
 class Notice(NamedTuple):
@@ -89,7 +94,7 @@ class Finder:
         self._newest_folders: OrderedDict[str, None] = OrderedDict()
         self._folders_in_turn: Iterator[str] = iter(())
         self._files_in_turn: Iterator[str] = iter(())
-        self._hears_all = False
+        self._hears_all, self._tidied = False, 0
         self.poll_at = 0.0
 
     def version(self, name: str) -> Version | None:
@@ -118,14 +123,17 @@ class Finder:
     def _from_events(self) -> Iterator[Notice]:
         # A slow copy sends thousands of events, of which the last tells all.
         last: dict[tuple[str, str], int] = {}
-        for where, name, mask in self._inotify.events():
+        for where, name, mask, cookie in self._inotify.events():
             if mask & inotify.OVERFLOW:
                 self._second_looks, self.poll_at = dict.fromkeys(self._folders, 0.0), 0.0
                 yield from self._check(list(self._all_files()))
             elif folder := self._folders.get(where):
                 folder.event_at = time.monotonic()
                 if mask & (inotify.DELETED | inotify.MOVED_OUT):
+                    self._tidied = cookie if mask & inotify.IS_FOLDER or is_scan_file(name) else 0
                     self._drop(where, name)
+                elif cookie and cookie == self._tidied:
+                    yield from map(_as_tidied, self._add(where, name, old=False))
                 elif mask & inotify.IS_FOLDER:
                     yield from self._add(where, name, old=False) if name else ()
                 elif is_scan_file(name):
@@ -249,6 +257,11 @@ class Finder:
                 known[own_name] = hash(version)
                 _bring_forward(self._newest_files, name, NEWEST_FILES)
                 yield Notice(name, "changed", version)
+
+
+def _as_tidied(notice: Notice) -> Notice:
+    """An old scan that is filed away under another name does not mean that its subject is back."""
+    return notice._replace(how="old" if notice.version.age_s > LONG_AGO_S else "closed")
 
 
 def _split(name: str) -> tuple[str, str]:

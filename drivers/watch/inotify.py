@@ -27,20 +27,20 @@ class Inotify:
             self._folders[number] = folder
         return bool(number >= 0)
 
-    def events(self) -> Iterator[tuple[str, str, int]]:
-        """Folder, name and mask of the events that have come."""
+    def events(self) -> Iterator[tuple[str, str, int, int]]:
+        """Folder, name, mask and cookie of the events that have come. The two halves of a rename share a cookie."""
         try:
             data = os.read(self.fd, 1 << 18) if self.fd >= 0 else b""
         except BlockingIOError:
             return
         at = 0
         while at < len(data):
-            number, mask, _, length = _EVENT.unpack_from(data, at)
+            number, mask, cookie, length = _EVENT.unpack_from(data, at)
             at += _EVENT.size + length
             if mask & _WATCH_ENDED:
                 self._folders.pop(number, None)
             elif number in self._folders or mask & OVERFLOW:
-                yield self._folders.get(number, ""), os.fsdecode(data[at - length : at].rstrip(b"\0")), mask
+                yield self._folders.get(number, ""), os.fsdecode(data[at - length : at].rstrip(b"\0")), mask, cookie
 
     def close(self) -> None:
         if self.fd >= 0:

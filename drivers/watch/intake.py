@@ -12,7 +12,7 @@ from pathlib import Path
 
 from nasion.drivers.capture import Condition, Origin, Outcome, ScanFile
 from nasion.drivers.formats.files import is_texture, sidecars
-from nasion.drivers.watch.finder import POLL_S, Finder, Notice, Version
+from nasion.drivers.watch.finder import LONG_AGO_S, POLL_S, Finder, Notice, Version
 from nasion.drivers.watch.seen import Seen
 from nasion.drivers.watch.settings import WatchSettings
 from nasion.drivers.watch.snapshot import BusyError, read_sidecars, read_version
@@ -139,7 +139,7 @@ class Intake:
         if not self._backlog or self.spool.ready >= BACKLOG_AHEAD or self._no_room or not self._finder.is_present:
             return False
         name, version, since = self._backlog[0]
-        long_untouched = time.time() - max(version.modified_ns, version.changed_ns) / 1e9 > 60
+        long_untouched = time.time() - max(version.modified_ns, version.changed_ns) / 1e9 > LONG_AGO_S
         if self.spool.refusal(version.size) or not (
             long_untouched or time.monotonic() - since >= self._settings.settle_s
         ):

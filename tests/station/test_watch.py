@@ -44,11 +44,11 @@ def taken(source, outcome="done"):
     return capture
 
 
-def assert_nothing_more(source, folder):
+def assert_nothing_more(source, folder, prefix=""):
     """A marker that is written last comes next, and leaves nothing waiting."""
     marker = folder / f"marker-{time.monotonic_ns()}.ply"
     marker.write_bytes(b"marker")
-    assert taken(source).name == marker.name
+    assert taken(source).name == prefix + marker.name
     until(lambda: not source.condition().waiting)
     assert source.take(0) is None
 
@@ -182,6 +182,19 @@ def test_the_same_file_deleted_and_copied_in_again_is_a_new_scan(watch, folder, 
     assert_nothing_more(source, folder)
     shutil.copy2(tmp_path / "scan.ply", folder)
     assert taken(source).frame_id != first.frame_id
+
+
+def test_old_scans_that_are_filed_away_are_not_live_again(watch, folder):
+    (folder / "done").mkdir()
+    (folder / "scan.ply").write_bytes(b"scan")
+    os.utime(folder / "scan.ply", (1000, 1000))
+    source = watch()
+    taken(source)
+    for old, new, name in ("scan.ply", "done/scan.ply", "done/scan.ply"), ("done", "march", "march/scan.ply"):
+        (folder / old).rename(folder / new)
+        capture = taken(source)
+        assert (capture.name, capture.origin) == (name, "backlog")
+    assert_nothing_more(source, folder / "march", "march/")
 
 
 def test_a_share_that_vanishes_and_returns(watch, folder, tmp_path):
