@@ -28,11 +28,8 @@ def depth_image(file: ScanFile, pixels: NDArray[Any]) -> RangeImage:
             "give the camera of this image"
         )
     depth = pixels.astype(np.float32, order="C")
-    if pixels.dtype.kind == "u" and pixels.itemsize == 2:
-        if pixels.max() == 0xFFFF:  # Some cameras' mark for "too far".
-            depth[pixels == 0xFFFF] = 0
-    else:
-        depth[~((depth > 0) & (depth < np.inf))] = 0
+    if pixels.dtype.kind == "u" and pixels.itemsize == 2 and pixels.max() == 0xFFFF:
+        depth[pixels == 0xFFFF] = 0  # Some cameras' mark for "too far".
     scale = intrinsics.mm_per_unit or MM_PER_UNIT[file.units or _units_of(depth, pixels.dtype.kind == "f")]
     if scale != 1:
         depth *= np.float32(scale)
@@ -43,9 +40,9 @@ def depth_image(file: ScanFile, pixels: NDArray[Any]) -> RangeImage:
 
 def _units_of(depth: NDArray[np.float32], fractional: bool) -> str:
     some = depth.ravel()[:: depth.size // 5000 | 1]
-    if not some.any():
+    if not len(some := some[(some > 0) & (some < np.inf)]):
         return "mm"
-    near = float(np.quantile(some[some > 0], 0.1))
+    near = float(np.quantile(some, 0.1))
     for units in ("mm", "m") if fractional else ("mm",):
         if _USUAL_DEPTH_MM[0] <= near * MM_PER_UNIT[units] <= _USUAL_DEPTH_MM[1] / (1 if units == "m" else 2):
             return units

@@ -12,8 +12,7 @@ from numba import float64, int32, int64, uint8, uint64
 from nasion.drivers.formats.errors import not_a_number
 from nasion.drivers.formats.limits import NUMBERS, TRIANGLES, Limit
 from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.compiled import kernel, reads, writes
-from nasion.pipeline.inlined import inlined
+from nasion.pipeline.compiled import helper, kernel, reads, writes
 
 TAB, LF, CR, SPACE, QUOTE, HASH, PLUS, COMMA, MINUS, DOT, SLASH, ZERO, BACKSLASH = b'\t\n\r "#+,-./0\\'
 _A, _D, _E, _F, _I, _N, _Q, _X, _Z = b"adefinqxz"
@@ -79,14 +78,14 @@ def end_of_numbers(text: bytes, start: int) -> int:
     return _end_of_numbers(as_array(text), start)
 
 
-@inlined
+@helper
 def _end_of_line(text: Ints, at: Any) -> Any:
     while at < uint64(len(text)) and text[at] != LF and text[at] != CR:
         at += _ONE
     return at
 
 
-@inlined
+@helper
 def _digits(text: Ints, at: Any, value: Any) -> Any:
     while at < uint64(len(text)):
         digit = uint64(text[at]) - uint64(ZERO)
@@ -97,7 +96,7 @@ def _digits(text: Ints, at: Any, value: Any) -> Any:
     return value, at
 
 
-@inlined
+@helper
 def _decimal(text: Ints, start: Any, mark: int) -> Any:
     """The number at `start`, which is inside the text, and its end; `start` again if there is none."""
     end, negative = uint64(len(text)), text[start] == MINUS
@@ -114,7 +113,7 @@ def _decimal(text: Ints, start: Any, mark: int) -> Any:
     return -value if negative else value, start if after == first else after
 
 
-@inlined
+@helper
 def _rare_decimal(text: Ints, first: Any, at: Any, places: int, digits: int) -> Any:
     """Long numbers, exponents, and the spellings of NaN and infinity, such as Windows' `1.#QNAN`."""
     end = uint64(len(text))
@@ -216,7 +215,7 @@ def _end_of_numbers(text: Ints, at: Any) -> Any:
     return int64(at)
 
 
-@inlined
+@helper
 def _past_blanks(text: Ints, at: Any) -> Any:
     """Skips to the next word of a line. A backslash joins two lines."""
     end = uint64(len(text))

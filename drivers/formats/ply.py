@@ -13,8 +13,7 @@ from nasion.drivers.formats.polygons import checked, no_such_point, triangulate
 from nasion.drivers.formats.scan_file import Geometry, ScanFile
 from nasion.drivers.formats.units import units_in_comment
 from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.compiled import kernel, reads, writes
-from nasion.pipeline.inlined import inlined
+from nasion.pipeline.compiled import helper, kernel, reads, writes
 
 _OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 _TYPES = {np.dtype(code).name: code for code in [*_OLD_TYPES.values(), "i8", "u8", "f2", "f8"]}
@@ -207,7 +206,7 @@ def _indices(element: Element, data: Ints, sizes: list[tuple[int, int]], big_end
     return found[:count], used
 
 
-@inlined
+@helper
 def _unsigned(data: Ints, at: int, size: int, big_endian: bool) -> int:
     if size == 1:
         return int64(data[at])

@@ -8,8 +8,7 @@ from numba import float64, int32, int64
 from nasion.drivers.formats import limits
 from nasion.drivers.formats.errors import ScanError, damaged
 from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.compiled import kernel, reads, writes
-from nasion.pipeline.inlined import inlined
+from nasion.pipeline.compiled import helper, kernel, reads, writes
 
 
 def triangulate(points: Floats, corners: Ints) -> Ints:
@@ -51,27 +50,27 @@ def _measure(corners: Ints, point_count: int) -> Any:
     return count, longest, -1
 
 
-@inlined
+@helper
 def _normal(points: Floats, a: int, b: int, c: int) -> Any:
     ux, uy, uz = points[b, 0] - points[a, 0], points[b, 1] - points[a, 1], points[b, 2] - points[a, 2]
     vx, vy, vz = points[c, 0] - points[a, 0], points[c, 1] - points[a, 1], points[c, 2] - points[a, 2]
     return uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx
 
 
-@inlined
+@helper
 def _agreement(points: Floats, a: int, b: int, c: int, d: int) -> float:
     """Negative if a quad folds over when it is cut from `a` to `c`."""
     (x, y, z), (p, q, r) = _normal(points, a, b, c), _normal(points, a, c, d)
     return x * p + y * q + z * r
 
 
-@inlined
+@helper
 def _turn(flat: Floats, a: int, b: int, c: int) -> float:
     ux, uy, vx, vy = flat[b, 0] - flat[a, 0], flat[b, 1] - flat[a, 1], flat[c, 0] - flat[a, 0], flat[c, 1] - flat[a, 1]
     return ux * vy - uy * vx
 
 
-@inlined
+@helper
 def _flatten(points: Floats, polygon: Ints, flat: Floats) -> bool:
     """Lays a polygon counter-clockwise in a plane, and tells whether a fan from its first corner covers it."""
     x = y = z = 0.0
@@ -87,7 +86,7 @@ def _flatten(points: Floats, polygon: Ints, flat: Floats) -> bool:
     return fans
 
 
-@inlined
+@helper
 def _clip_ears(polygon: Ints, flat: Floats, ring: Ints, triangles: Ints, most_steps: int) -> int:
     """Writes len(polygon) - 2 triangles. A polygon that crosses itself runs out of ears, and loses any corner."""
     left = len(polygon)

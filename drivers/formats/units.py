@@ -28,7 +28,8 @@ _LARGEST_PERSON_CM = 160
 _LARGEST_SCENE_CM = 1500
 # From a closely cropped face to a head with much hair. The band is narrower than an inch is to a centimetre.
 _HEAD_WIDTH_MM = (104, 262)
-_FLATTEST_HEAD, _FLATTEST_BUST = 0.45, 0.6
+_SURE_WIDTH_MM = (114, 205)
+_LEAST_FLAT_ROOM, _FLATTEST_HEAD, _FLATTEST_BUST = 0.3, 0.45, 0.6
 
 
 def units_in_comment(content: bytes) -> str | None:
@@ -80,7 +81,8 @@ def _worked_out(mesh: Mesh, likely: str | None) -> str:
     # A small thing at a scanner's distance in millimetres is as likely a figurine.
     far_off = _RANGE_MM[1] / MM_PER_UNIT["cm"] < np.linalg.norm(survey.middle(sample)) < _RANGE_MM[1]
     if by_head is None:
-        found = likely or (usual if usual in possible else None)
+        fits = usual in possible and (usual == "mm" or outline.flat_share(pieces[0]) >= _LEAST_FLAT_ROOM)
+        found = likely or (usual if fits else None)
     elif by_head in (likely, usual) or (
         likely in (None, "m") and not far_off and (usual != "mm" or distance is not None)
     ):
@@ -89,11 +91,10 @@ def _worked_out(mesh: Mesh, likely: str | None) -> str:
         found = None
     if found is None:
         sizes = " or ".join(
-            f"{size * MM_PER_UNIT[units]:,.0f} mm if in {units}" for units in dict.fromkeys(["mm", *possible])
+            f"{size * MM_PER_UNIT[units]:,.0f} mm across with --units {units}"
+            for units in dict.fromkeys(["mm", *possible])
         )
-        raise ScanError(
-            f"its units are in doubt: it measures {sizes}; give --units, or `units` in the source's settings"
-        )
+        raise ScanError(f"its units are in doubt: it is {sizes}; give the right one, or `units` in a source's settings")
     return found
 
 
@@ -106,11 +107,15 @@ def _plainly_millimetres(mesh: Mesh) -> bool:
 
 
 def _units_of_head(mesh: Mesh, possible: list[str], may_be_room: bool) -> str | None:
-    sample = survey.sample_of(mesh, 8192)
-    for piece in survey.pieces_of(sample)[:4]:
+    for piece in survey.pieces_of(survey.sample_of(mesh, 8192))[:4]:
         width = outline.head_width(piece) or 0
         for units in possible:
-            fits = _HEAD_WIDTH_MM[0] <= width * MM_PER_UNIT[units] <= _HEAD_WIDTH_MM[1]
-            if fits and outline.flat_share(piece) < (_FLATTEST_HEAD if may_be_room else _FLATTEST_BUST):
-                return units
+            width_mm = width * MM_PER_UNIT[units]
+            if _HEAD_WIDTH_MM[0] <= width_mm <= _HEAD_WIDTH_MM[1] and outline.flat_share(piece) < (
+                _FLATTEST_HEAD if may_be_room else _FLATTEST_BUST
+            ):
+                # At the ends of the band it may be a mass of hair in inches, or a shoulder in centimetres.
+                hair = units == "cm" and width_mm < _SURE_WIDTH_MM[0]
+                shoulder = units == "in" and width_mm > _SURE_WIDTH_MM[1] and survey.size_of(piece) > 3.6 * width
+                return None if hair or shoulder else units
     return None

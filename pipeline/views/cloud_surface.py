@@ -8,8 +8,7 @@ import numpy as np
 from numba import float32, float64, int32
 
 from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.compiled import kernel, reads, writes
-from nasion.pipeline.inlined import inlined
+from nasion.pipeline.compiled import helper, kernel, reads, writes
 from nasion.pipeline.range_image import Camera
 
 _CELLS_PER_PX = 1.5
@@ -96,12 +95,12 @@ def _share_out(screen: Floats, owners: Ints, squares: Floats) -> None:
                 owners[row, column], squares[row, column] = best, least
 
 
-@inlined
+@helper
 def _square(screen: Floats, a: int, b: int) -> float:
     return (screen[a, 0] - screen[b, 0]) ** 2 + (screen[a, 1] - screen[b, 1]) ** 2
 
 
-@inlined
+@helper
 def _is_surface(screen: Floats, areas: Floats, spacing: float, focal: float, a: int, b: int, c: int) -> bool:
     """Whether a triangle spans neither a hole nor a jump. Where points are sparser than usual, so may triangles be."""
     longest = np.sqrt(max(_square(screen, a, b), _square(screen, b, c), _square(screen, c, a)))
