@@ -34,7 +34,7 @@ def page(browser):
     faults = []
     with browser.new_context() as context:
         context.set_default_timeout(PATIENCE_S * 500)
-        context.on("weberror", lambda failure: faults.append(failure.error.stack))
+        context.on("weberror", lambda failure: faults.append(repr(failure.error)))
         context.on("request", lambda request: "://127.0.0.1:" in request.url or faults.append(request.url))
         yield context.new_page()
     assert not faults

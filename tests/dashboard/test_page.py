@@ -91,6 +91,13 @@ def test_an_open_page_misses_no_result_while_the_bus_and_then_the_dashboard_rest
     assert [seq for seq in listed if seq > start] == list(range(start + 7, start, -1))
 
 
+def test_an_answer_that_breaks_off_is_asked_for_again(station, page):
+    seq = station.scan(202, source_id="broken-off")["seq"]
+    page.route(f"**/api/results/{seq}", lambda route: route.fulfill(body="{", content_type="application/json"), times=1)
+    open_page(page, station)
+    expect(source(page, "broken-off").locator("rect")).to_be_visible()
+
+
 def test_a_name_fades_from_the_whole_live_view_and_old_scans_get_no_verdict(station, page):
     station.enrol(203, "sim-203")
     page.clock.install()
@@ -210,6 +217,7 @@ def test_files_are_tried_and_enrolled_and_people_edited(station, page, tmp_path)
     assert station.head() == head
     dialog.get_by_label("Enrol this face as").fill("sim-207")
     dialog.get_by_role("button", name="Enrol", exact=True).click()
+    expect(dialog).to_have_count(0)
 
     page.get_by_label("Find a person").fill("M-207")
     expect(page.locator(".list li")).to_have_count(1)

@@ -73,7 +73,7 @@ export function history(signal, given) {
   async function save({ currentTarget: pressed }) {
     pressed.disabled = true;
     try {
-      const href = URL.createObjectURL(await (await call("GET", "/api/results.csv", { query: filters() })).blob());
+      const href = URL.createObjectURL(await call("GET", "/api/results.csv", { query: filters() }));
       h("a", { href, download: "results.csv" }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60000);
     } catch (error) {

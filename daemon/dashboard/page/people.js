@@ -1,5 +1,5 @@
 // The People view: who is enrolled, their samples, and who changed what.
-import { call, get, isAdmin } from "./api.js";
+import { call, get, getIfAny, isAdmin } from "./api.js";
 import { ask, button, card, empty, field, fill, h, icon, openDialog, table, toast } from "./dom.js";
 import { on, readHealth, refresher, station } from "./station.js";
 import { pickFiles } from "./upload.js";
@@ -34,8 +34,10 @@ export function people(signal) {
   }
 
   const showChosen = refresher(async () => {
-    const person = chosenId && (await get(`/api/people/${chosenId}`).catch((error) => (error.status === 404 ? null : Promise.reject(error))));
+    const person = chosenId && (await getIfAny(`/api/people/${chosenId}`));
+    const focused = detail.contains(document.activeElement) && document.activeElement.textContent;
     fill(detail, person && personCard(person));
+    [...detail.querySelectorAll("a, button")].find(({ textContent }) => textContent === focused)?.focus();
   }, signal);
 
   const reload = refresher(async () => {
@@ -96,7 +98,7 @@ function removeSample(name, { sample_id }) {
 
 function forget({ person_id, name }) {
   async function act() {
-    const { copies } = await (await call("DELETE", `/api/people/${person_id}`)).json();
+    const { copies } = await call("DELETE", `/api/people/${person_id}`);
     if (!copies.length) return toast("Forgotten");
     const paths = h("ul.candidates", copies.map((path) => h("li", h("bdi", path))));
     openDialog("", "Forgotten, but for these copies", h("div.stack", h("p", "The station cannot reach its recordings and backups, which may still hold this person."), paths));

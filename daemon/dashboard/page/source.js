@@ -1,5 +1,5 @@
 // One source on the Live view: its verdict and its latest picture. A name is on show only while the verdict lasts.
-import { get, isAdmin, session } from "./api.js";
+import { getIfAny, isAdmin, session } from "./api.js";
 import { button, h, icon, refill } from "./dom.js";
 import { openResult } from "./result.js";
 import { loadImage, showBlank, showScan } from "./stage.js";
@@ -98,10 +98,7 @@ export class SourceCard {
     const wanted = this.#wanted;
     if (!wanted) return;
     if (wanted.error !== null) return this.#blank(wanted.source, "cross");
-    const result = await get(`/api/results/${wanted.seq}`).catch((error) => {
-      if (error.status !== 404) throw error;
-      return {};
-    });
+    const result = (await getIfAny(`/api/results/${wanted.seq}`)) ?? {};
     const image = await loadImage(result);
     if (!this.#wanted) return;
     if (!image) return this.#wanted === wanted && !this.#isFlowing(wanted) && this.#blank("The picture is no longer kept", "clock");

@@ -1,16 +1,13 @@
 // A scan's picture with its faces drawn over it.
-import { call } from "./api.js";
+import { getIfAny } from "./api.js";
 import { fill, h, icon, svg } from "./dom.js";
 import { decisionOf } from "./words.js";
 
 /** The picture of a result as an image that is ready to show, or null if it is no longer kept. */
 export async function loadImage({ picture }) {
-  if (!picture) return null;
-  const response = await call("GET", picture.url, { signal: AbortSignal.timeout(15000) }).catch((error) => {
-    if (error.status !== 404) throw error;
-  });
-  if (!response) return null;
-  const image = h("img", { alt: "The scan, shaded", src: URL.createObjectURL(await response.blob()) });
+  const jpeg = picture && (await getIfAny(picture.url));
+  if (!jpeg) return null;
+  const image = h("img", { alt: "The scan, shaded", src: URL.createObjectURL(jpeg) });
   await image.decode().finally(() => URL.revokeObjectURL(image.src));
   return image;
 }

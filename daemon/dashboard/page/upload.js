@@ -29,7 +29,7 @@ async function tryFiles(files, options) {
     const cancel = new AbortController();
     waiting = openDialog("", "Examining the scan", h("div.stack", h("bdi", scan.name), h("progress", { style: { width: "100%" } })));
     waiting.addEventListener("close", () => cancel.abort());
-    const result = await (await call("POST", "/api/scans", { query, body, signal: cancel.signal })).json();
+    const result = await call("POST", "/api/scans", { query, body, signal: cancel.signal });
     waiting.close();
     await showResult(result, options);
   } catch (error) {
