@@ -4,6 +4,7 @@ The file is set beside MCAP's own writer and reader, and a replay of files besid
 work without a station.
 """
 
+import os
 import resource
 import subprocess
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 from mcap.reader import make_reader
 from mcap.writer import Writer
 
-from benchmarks.rig import NASION, camera_frame, enrol_people, laser_scan, report, results_of, simulator
+from benchmarks.rig import NASION, camera_frame, cpu_s, enrol_people, family, laser_scan, report, results_of, simulator
 from nasion.daemon.client import Client
 from nasion.daemon.config import Settings
 from nasion.daemon.protocol.events import Methods, Result
@@ -40,19 +41,20 @@ def inputs(folder):
 
 
 def timed(work):
-    """Seconds on the clock, and of CPU with the children's."""
+    """Seconds on the clock, and of CPU with that of the children, running or ended."""
 
-    def cpu_s():
-        return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    def used_s():
+        ended_s = sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        return ended_s + cpu_s(family(os.getpid())[1:])
 
-    wall_s, before_s = time.perf_counter(), cpu_s()
+    before_s, began = used_s(), time.perf_counter()
     work()
-    return time.perf_counter() - wall_s, cpu_s() - before_s
+    return time.perf_counter() - began, used_s() - before_s
 
 
 def measure(what, kind, frames, work, **more):
-    wall_s, cpu_s = timed(work)
-    figures = {"seconds": wall_s, "ms_a_frame": wall_s * 1000 / frames, "cpu_ms_a_frame": cpu_s * 1000 / frames}
+    wall_s, used_s = timed(work)
+    figures = {"seconds": wall_s, "ms_a_frame": wall_s * 1000 / frames, "cpu_ms_a_frame": used_s * 1000 / frames}
     report(what=what, input=kind, frames=frames, **{name: round(value, 3) for name, value in figures.items()}, **more)
 
 

@@ -78,7 +78,7 @@ def visits(client: Client, source: Simulate, after: int, deadline: float) -> Ite
                         open_tracks[face.track] = Visit(visitor, face, event.work_ms)
                 if not source.settings.stay_s:
                     yield Visit(visitor, event.faces[0] if event.faces else None, event.work_ms)
-            elif isinstance(event, Identified):
+            elif isinstance(event, Identified) and event.track in open_tracks:
                 yield open_tracks[event.track]
             elif isinstance(event, Left) and (visit := open_tracks.pop(event.track, None)) and not event.person_id:
                 yield visit

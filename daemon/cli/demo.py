@@ -65,7 +65,7 @@ def demo(
         count=0 if camera else scans or 0,
         seed=seed,
     )
-    start_logging("demo")
+    start_logging("demo", quiet=True)
     stop, tally = Stop(), _Tally()
     interrupt_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as stack:

@@ -141,8 +141,8 @@ def replay(
     try:
         with ExitStack() as stack:
             workers = min(jobs or len(os.sched_getaffinity(0)), max(playlist.frames, 1))
-            writer = stack.enter_context(RecordingWriter(save, on_file=partial(_note, settings))) if save else None
             address = stack.enter_context(_running(settings) if publish else _throwaway(settings, workers))
+            writer = stack.enter_context(RecordingWriter(save, on_file=partial(_note, settings))) if save else None
             player = stack.enter_context(Player(address, cues, pace, shared=publish))
             for cue, result in with_progress(player, 0 if loop else playlist.frames * repeat, "Frames", prints=True):
                 if writer:

@@ -117,7 +117,7 @@ class Playlist:
         if not path.is_dir():
             return [open_recording(path) if path.suffix.lower() == SUFFIX else path]
         scans, recordings = sorted(scan_files(path), key=_natural), []
-        files = [file for file in sorted(path.rglob("*")) if file.suffix.lower() == SUFFIX and file.name[0] != "."]
+        files = sorted(path.rglob("[!.]*.[mM][cC][aA][pP]"))
         if not scans and not files:
             raise NasionError(f"{path} holds neither recordings nor scan files")
         for file in files:
