@@ -84,12 +84,10 @@ def vrml(folder: Path) -> Iterator[Row]:
     for points in 15_000, 307_200:
         path = write_vrml2(folder / "scan.wrl", image := full_scan(points))
         write_scan(folder / "vivid.wrl", image)
+        version1_ms = usual_ms(partial(read_scan, folder / "vivid.wrl"))
         ours, theirs = usual_ms(partial(read_scan, path), 15), usual_ms(partial(vtk_read, path), 15)
         row = {"points": points, "file_mb": megabytes(path), "nasion_ms": ours, "vtk_ms": theirs}
-        yield row | {
-            "times": round(theirs / ours, 1),
-            "version1_ms": usual_ms(partial(read_scan, folder / "vivid.wrl")),
-        }
+        yield row | {"times": round(theirs / ours, 1), "version1_ms": version1_ms}
 
 
 def name(folder: Path) -> Iterator[Row]:
