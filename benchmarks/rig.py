@@ -129,14 +129,16 @@ def stream(sender, frames, rate, seconds):
 
 
 @contextmanager
-def listening(address):
-    """A list that a thread fills with each result from now on, and the time at which it came."""
+def listening(address, source_ids):
+    """A list that a thread fills with each result of these sources from now on, and the time at which it came."""
     heard, done, client = [], threading.Event(), Client(address, "subscriber")
 
     def listen(after):
         while not done.is_set():
             page, now = client.read(after, wait=0.2), time.time()
-            heard.extend((event, now) for event in page.events if isinstance(event, Result))
+            heard.extend(
+                (event, now) for event in page.events if isinstance(event, Result) and event.source_id in source_ids
+            )
             after = page.cursor
 
     thread = threading.Thread(target=listen, args=(client.read(None).head,))

@@ -40,7 +40,7 @@ def steady(address, frames, seconds):
 
 
 def overloaded(address, frames, seconds):
-    with listening(address) as heard, Sender(address, "flood", "latest") as sender:
+    with listening(address, ["flood"]) as heard, Sender(address, "flood", "latest") as sender:
         sent = stream(sender, frames, 20, 1)
         capacity = 1000 / statistics.median(result.work_ms for result, _ in until(lambda: heard[:]))
         calm = len(heard)

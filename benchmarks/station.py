@@ -71,9 +71,9 @@ def closed_to_event_ms(folder, address, count):
     write_scan(folder / "scan.wrl", laser_scan(1, take=1))
     data, delays_ms = (folder / "scan.wrl").read_bytes(), []
     with Client(address) as client:
-        for number in range(count):
+        for _ in range(count):
             after = client.read(None).head
-            (folder / "scans" / f"new-{number}.wrl").write_bytes(data)
+            (folder / "scans" / f"new-{time.time_ns()}.wrl").write_bytes(data)
             start = time.perf_counter()
             assert client.read(after, wait=30).events[0].faces
             delays_ms.append((time.perf_counter() - start) * 1000)
@@ -105,7 +105,8 @@ def share(folder):
         seen.note(path.name, Version.of(path.stat()), 0)
     seen.close()
     with station(folder, "events = false\nsettle_s = 1") as (address, pid):
-        time.sleep(5)
+        # The first file waits for the whole folder to be listed.
+        closed_to_event_ms(folder, address, 1)
         beyond_ms = [delay_ms - 1000 for delay_ms in closed_to_event_ms(folder, address, 20)]
         report(
             work=f"file closed to event beyond the settle time, {OLD_FILES:,} files polled", **percentiles(beyond_ms)
@@ -117,8 +118,9 @@ def share(folder):
 
 def live(folder, seconds=30):
     frames = [[camera_frame(person, take) for take in range(8)] for person in range(1, 5)]
-    with station(folder) as (address, pid), listening(address) as heard, ExitStack() as stack:
-        senders = [stack.enter_context(Sender(address, f"camera-{n}", "latest")) for n in range(len(frames))]
+    cameras = [f"camera-{number}" for number in range(len(frames))]
+    with station(folder) as (address, pid), listening(address, cameras) as heard, ExitStack() as stack:
+        senders = [stack.enter_context(Sender(address, camera, "latest")) for camera in cameras]
         until(lambda: all(sender.standing for sender in senders))
         pids = {Path(f"/proc/{p}/comm").read_text().strip() + f" {p}": [p] for p in [*family(pid), os.getpid()]}
         before = {part: cpu_s(own) for part, own in pids.items()}

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 import structlog
@@ -14,7 +15,7 @@ from nasion.daemon.sender import Sender
 from nasion.daemon.service import Notifier, Stop
 from nasion.daemon.state import StateFolder, exclusive, private_folder
 from nasion.daemon.transport import Address
-from nasion.drivers.capture import Condition
+from nasion.drivers.capture import Capture, Condition, Unreadable
 from nasion.drivers.registry import load_driver
 from nasion.drivers.source import Source
 from nasion.pipeline.errors import NasionError
@@ -89,10 +90,17 @@ class Feed:
                     log.info("the source has ended", source_id=sender.source_id)
                     finished, capture = True, None
                 if capture:
-                    sender.send(capture)
+                    self._send(capture)
         sender.flush(TURN_S)
         for frame_id, outcome in sender.outcomes():
             source.settle(frame_id, outcome)
+
+    def _send(self, capture: Capture) -> None:
+        """A scan that cannot travel is rejected, or the driver would offer it for ever."""
+        try:
+            self._sender.send(capture)
+        except NasionError as error:
+            self._sender.send(replace(capture, content=Unreadable(str(error)), name=capture.name[-1000:]))
 
     def _show(self, condition: Condition, with_traceback: bool = False) -> None:
         self._sender.condition = condition

@@ -16,6 +16,7 @@ from pathlib import Path
 from nasion.daemon import erasure
 from nasion.daemon.journal import Journal
 from nasion.daemon.protocol.requests import NoteCopy, Restore
+from nasion.daemon.protocol.wire import as_text
 from nasion.daemon.state import StateFolder, private_folder
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery import Gallery
@@ -49,7 +50,7 @@ def back_up(state: StateFolder, out: Path) -> None:
             file.flush()
             os.fsync(file.fileno())
         whole.replace(out)
-    copy = NoteCopy("backup", str(out.absolute()))
+    copy = NoteCopy("backup", as_text(str(out.absolute())))
     erasure.at_station(state, copy, lambda journal: erasure.note_copy(journal, copy))
 
 

@@ -12,7 +12,7 @@ from nasion.daemon.protocol import requests
 from nasion.daemon.protocol.content import pack, unpack_depth
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.protocol.health import Health
-from nasion.daemon.protocol.wire import Buffer, Failure, Message, decode, encode
+from nasion.daemon.protocol.wire import Buffer, Failure, Message, as_text, decode, encode
 from nasion.daemon.transport import Address
 from nasion.drivers.capture import Content
 from nasion.pipeline.errors import NasionError
@@ -78,7 +78,7 @@ class Client:
 
     def try_scan(self, name: str, content: Content, timeout_s: float = 90.0) -> Result:
         layout, buffers = pack(content)
-        return self.exchange(requests.Try(name, layout), buffers, timeout_s)[0].result
+        return self.exchange(requests.Try(as_text(name), layout), buffers, timeout_s)[0].result
 
     def close(self) -> None:
         if not self._socket.closed:

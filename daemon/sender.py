@@ -12,6 +12,7 @@ from typing import Self
 
 import msgspec
 import zmq
+from msgspec.structs import replace
 
 from nasion.daemon.protocol.content import pack
 from nasion.daemon.protocol.frames import WINDOW_BYTES, WINDOW_FRAMES, Ack, Frame, Report, Standing, ToSource
@@ -20,6 +21,7 @@ from nasion.daemon.protocol.wire import (
     SOURCE_ID_PATTERN,
     Failure,
     MalformedError,
+    as_text,
     decode,
     encode,
 )
@@ -120,8 +122,7 @@ class Sender:
             capture.frame_id,
             float(capture.captured_at),
             layout,
-            # File names need not be UTF-8, but JSON must.
-            name=os.fsencode(capture.name).decode(errors="replace"),
+            name=as_text(capture.name),
             policy=self.policy,
             origin=capture.origin,
             tracked=capture.tracked,
@@ -171,7 +172,8 @@ class Sender:
     def _report(self) -> bytes:
         with self._changed:
             unsettled = [frame_id for frame_id in self._held if frame_id not in self._unsent]
-        return encode(Report(self.source_id, self.policy, unsettled, self.condition, os.getpid(), self._closing))
+        condition = replace(self.condition, problem=self.condition.problem and as_text(self.condition.problem))
+        return encode(Report(self.source_id, self.policy, unsettled, condition, os.getpid(), self._closing))
 
     def _send_unsent(self) -> None:
         with self._changed:

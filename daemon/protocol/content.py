@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from nasion.daemon.protocol.wire import Buffer, Label, MalformedError, snake_case
+from nasion.daemon.protocol.wire import Buffer, Label, MalformedError, as_text, snake_case
 from nasion.drivers.capture import Content, RawDepth, ScanFile, Unreadable
 from nasion.pipeline.range_image import Camera, RangeImage
 from nasion.pipeline.scan import Mesh
@@ -80,10 +80,10 @@ def pack(content: Content) -> tuple[Layout, list[Buffer]]:
         case Mesh():
             return MeshLayout(content.units, content.view), [raw(content.points, "f8"), raw(content.triangles, "i4")]
         case ScanFile():
-            layout_of_file = FileLayout(list(content.sidecars), content.units, content.view)
+            layout_of_file = FileLayout([*map(as_text, content.sidecars)], content.units, content.view)
             return layout_of_file, [content.data, *content.sidecars.values()]
         case Unreadable():
-            return UnreadableLayout(content.cause[:4096]), []
+            return UnreadableLayout(as_text(content.cause)[:4096]), []
 
 
 def check(layout: Layout, sizes: Sequence[int]) -> None:

@@ -1,5 +1,6 @@
 """A message is one ZeroMQ part: a JSON header and, if it lists `sizes`, a zero byte and then buffers back to back."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
@@ -27,6 +28,11 @@ _encoder = msgspec.json.Encoder()
 
 class MalformedError(NasionError):
     """Bytes that are not a message of this protocol."""
+
+
+def as_text(name: str) -> str:
+    """File names need not be UTF-8, but JSON must."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 def snake_case(name: str) -> str:

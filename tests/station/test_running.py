@@ -57,6 +57,15 @@ def test_files_give_results_and_a_bad_one_only_a_rejection(station, export, nasi
     assert not [path for path in station.state.rglob("*") if path.is_file() and path.stat().st_mode & 0o077]
 
 
+def test_a_depth_image_and_its_camera_under_a_name_that_is_not_utf8(station, tmp_path):
+    after = station.head()
+    write_scan(tmp_path / "depth.png", laser_scan(2, take=1))
+    for suffix in ".json", ".png":
+        shutil.copy(tmp_path / f"depth{suffix}", station.watched / (os.fsdecode(b"d\xe9pth") + suffix))
+    (result,) = station.wait_for(1, after)
+    assert (result.source, result.faces[0].identity.person) == ("d\ufffdpth.png", "sim-02")
+
+
 def test_retry_runs_a_rejected_scan_with_the_camera_that_came_late(start, tmp_path, nasion):
     station = start(people=[1], watch={"stall_s": 0.2})
     write_scan(tmp_path / "depth.png", laser_scan(1, take=1))
