@@ -7,7 +7,7 @@ import numpy as np
 from numba import float32, float64
 
 from nasion.pipeline.arrays import Floats
-from nasion.pipeline.compiled import kernel, reads, writes
+from nasion.pipeline.compiled import helper, kernel, reads, writes
 from nasion.pipeline.range_image import RangeImage
 
 POSE = 6
@@ -42,13 +42,13 @@ class FaceModel:
         self.jacobian = np.ascontiguousarray(np.c_[np.cross(self.points, self.normals), self.normals, along_normals])
         self.prior = np.r_[_POSE_DAMPING, np.ones(len(self._modes))]
 
-    def observe(self, image: RangeImage, to_camera: Floats, coefficients: Floats) -> Fit:
-        """Compare the image with the model in one pose and shape; `coefficients` may be the first few only."""
+    def observe(self, image: RangeImage, to_camera: Floats, coefficients: Floats, spread_mm: float = 0) -> Fit:
+        """Compare the image, averaged over `spread_mm`, with one pose and shape. The last coefficients may be left out."""
         shape = (coefficients.astype(np.float32) @ self._modes[: len(coefficients)]).reshape(-1, 3)
         shape += self.points
-        offsets, cosines = np.empty((2, len(shape)), np.float32)
-        _look_up(image.depth_mm, image.camera.as_array(), to_camera, shape, self.normals, offsets, cosines)
-        return Fit(to_camera, coefficients, offsets, cosines)
+        found = np.empty((2, len(shape)), np.float32)
+        _look_up(image.depth_mm, image.camera.as_array(), float(spread_mm), to_camera, shape, self.normals, found)
+        return Fit(to_camera, coefficients, *found)
 
     def weights(self, fit: Fit, noise_mm: float, outlier_mm: float) -> Floats:
         """Each point's precision, fading out past `outlier_mm`, and sooner where the scan is seen aslant."""
@@ -56,7 +56,7 @@ class FaceModel:
         inlier = 1 / (1 + np.square(fit.offsets_mm / (np.float32(outlier_mm) * np.sqrt(slant))))
         return np.fmax(self.trust * slant * np.square(inlier / np.float32(noise_mm)), 0)
 
-    def step(self, image: RangeImage, fit: Fit, weights: Floats, modes: int) -> Fit:
+    def step(self, image: RangeImage, fit: Fit, weights: Floats, modes: int, spread_mm: float = 0) -> Fit:
         """One Gauss-Newton step on the pose and the first `modes` modes."""
         unknowns, seen = POSE + modes, np.flatnonzero(weights)
         roots = np.sqrt(weights[seen])
@@ -67,7 +67,7 @@ class FaceModel:
         system = (rows.T @ rows).astype(np.float64)
         system.flat[:: unknowns + 1] += self.prior[:unknowns]
         values += np.linalg.solve(system, (fit.offsets_mm[seen] * roots) @ rows - values)
-        return self.observe(image, fit.to_camera @ _small_move(values[:POSE]), values[POSE:])
+        return self.observe(image, fit.to_camera @ _small_move(values[:POSE]), values[POSE:], spread_mm)
 
 
 def _small_move(pose: Floats) -> Floats:
@@ -84,21 +84,46 @@ def _small_move(pose: Floats) -> Floats:
     )
 
 
-@kernel(*[reads(float32, 2), reads(float64), reads(float64, 2)], *[reads(float32, 2)] * 2, *[writes(float32)] * 2)
+@helper
+def _between_pixels(depth: Floats, x: float, y: float) -> float:
+    if 0 <= x < depth.shape[1] - 1 and 0 <= y < depth.shape[0] - 1:
+        column, row = int(x), int(y)
+        a, b, c, d = depth[row, column], depth[row, column + 1], depth[row + 1, column], depth[row + 1, column + 1]
+        if min(a, b, c, d) > 0:
+            top, bottom = a + (b - a) * (x - column), c + (d - c) * (x - column)
+            return top + (bottom - top) * (y - row)
+    return np.nan
+
+
+@kernel(
+    reads(float32, 2),
+    reads(float64),
+    float64,
+    reads(float64, 2),
+    reads(float32, 2),
+    reads(float32, 2),
+    writes(float32, 2),
+)
 def _look_up(
-    depth: Floats, camera: Floats, move: Floats, points: Floats, normals: Floats, offsets: Floats, cosines: Floats
+    depth: Floats, camera: Floats, spread_mm: float, move: Floats, points: Floats, normals: Floats, found: Floats
 ) -> None:
+    """Fills the two rows of `found` with offsets and cosines."""
     p, n = np.empty(3), np.empty(3)
     for i in range(len(points)):
         for k in range(3):
             p[k] = move[k, 0] * points[i, 0] + move[k, 1] * points[i, 1] + move[k, 2] * points[i, 2] + move[k, 3]
             n[k] = move[k, 0] * normals[i, 0] + move[k, 1] * normals[i, 1] + move[k, 2] * normals[i, 2]
         facing = -(p[0] * n[0] + p[1] * n[1] + p[2] * n[2])
-        cosines[i], offsets[i] = facing / np.sqrt(p[0] * p[0] + p[1] * p[1] + p[2] * p[2]), np.nan
-        x, y = p[0] / p[2] * camera[0] + camera[2], p[1] / p[2] * camera[1] + camera[3]
-        if cosines[i] > STEEPEST_COSINE and p[2] > 0 and 0 <= x < depth.shape[1] - 1 and 0 <= y < depth.shape[0] - 1:
-            column, row = int(x), int(y)
-            a, b, c, d = depth[row, column], depth[row, column + 1], depth[row + 1, column], depth[row + 1, column + 1]
-            if min(a, b, c, d) > 0:
-                top, bottom = a + (b - a) * (x - column), c + (d - c) * (x - column)
-                offsets[i] = facing * (1 - (top + (bottom - top) * (y - row)) / p[2])
+        found[0, i], found[1, i] = np.nan, facing / np.sqrt(p[0] * p[0] + p[1] * p[1] + p[2] * p[2])
+        if found[1, i] > STEEPEST_COSINE and p[2] > 0:
+            x, y = p[0] / p[2] * camera[0] + camera[2], p[1] / p[2] * camera[1] + camera[3]
+            z = _between_pixels(depth, x, y)
+            if spread_mm:
+                reach, total, count = spread_mm * found[1, i] * camera[0] / p[2], z, 1
+                # Opposite pairs, so that a slope cancels; none across a hole or an edge.
+                for rise in -reach, reach:
+                    pair = _between_pixels(depth, x + reach, y + rise) + _between_pixels(depth, x - reach, y - rise)
+                    if abs(pair - 2 * z) < 12:
+                        total, count = total + pair, count + 2
+                z = total / count
+            found[0, i] = facing * (1 - z / p[2])

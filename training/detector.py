@@ -18,10 +18,12 @@ from nasion.pipeline.detection.cascade import GLANCE, LOOK, Cascade, towards
 from nasion.pipeline.detection.noses import RADII_MM, SPOKES, protrusions, surroundings
 from nasion.pipeline.detection.patches import Window, view_axes
 from training.common import save_model
-from training.corpus import Example, examples
+from training.corpus import Example, examples, shard_paths
 from training.learner import Round, Stack, train
 
 rng = np.random.default_rng(0)
+# The later networks learn from more than the sieve will let through.
+WIDE_SIEVE = -4.0, 0
 
 
 def sort_out(example: Example, points: Floats, within_mm: float, beyond_mm: float) -> tuple[Flags, Flags]:
@@ -100,7 +102,7 @@ def some(flags: Flags, count: int) -> np.ndarray:
 
 def train_glance(corpus: list[Example], arrays: dict[str, Any]) -> Stack:
     earlier = Cascade(arrays)
-    sieved = [earlier.sieve(example.image, protrusions(example.image))[0] for example in corpus]
+    sieved = [earlier.sieve(example.image, protrusions(example.image), *WIDE_SIEVE)[0] for example in corpus]
 
     def pick(index: int) -> tuple[Floats, Floats, Flags]:
         example, points = corpus[index], sieved[index]
@@ -118,7 +120,7 @@ def train_glance(corpus: list[Example], arrays: dict[str, Any]) -> Stack:
 
 def train_look(corpus: list[Example], arrays: dict[str, Any]) -> Stack:
     earlier = Cascade(arrays)
-    glances = [earlier.glance(e.image, *earlier.sieve(e.image, protrusions(e.image))) for e in corpus]
+    glances = [earlier.glance(e.image, *earlier.sieve(e.image, protrusions(e.image), *WIDE_SIEVE)) for e in corpus]
     glances = [guesses.best_apart(cascade.GLANCE_LOGIT - 4, 15) for guesses in glances]
 
     def pick(index: int) -> tuple[Floats, Floats, Flags]:
@@ -137,7 +139,7 @@ def train_look(corpus: list[Example], arrays: dict[str, Any]) -> Stack:
 
 
 def main() -> None:
-    corpus, path = list(examples()), models.FOLDER / "detector.npz"
+    corpus, path = list(examples(shard_paths())), models.FOLDER / "detector.npz"
     stages = {"sieve": train_sieve, "glance": train_glance, "look": train_look}
     stored = dict(np.load(path)) if path.exists() else {}
     for name in sys.argv[1:] or stages:

@@ -13,11 +13,8 @@ from training.common import save_model
 def skin(points: Floats) -> Floats:
     """1 on the face, falling to 0 where hair, ears and collars begin."""
     x, y, z = np.abs(points[:, 0]), points[:, 1], points[:, 2]
-    return (
-        ramp(y + 0.004 * x * x, 112, 78)
-        * ramp(z - 0.5 * np.maximum(y - 20, 0), -118, -88)
-        * ramp(y + 0.4 * z, -118, -98)
-    )
+    below_hair, before_ears = ramp(y + 0.004 * x * x, 125, 90), ramp(z - 0.5 * np.maximum(y - 20, 0), -118, -88)
+    return below_hair * before_ears * ramp(y + 0.4 * z, -109, -90)
 
 
 def spread(points: Floats, allowed: Ints, apart_mm: float) -> Ints:

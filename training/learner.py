@@ -1,4 +1,4 @@
-"""Trains the kind of network that `nasion.pipeline.detection.network` runs."""
+"""Trains the kind of network that `nasion.pipeline.network` runs."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -52,14 +52,22 @@ class Stack(torch.nn.Module):
 
 
 def train(
-    stack: Stack, draw_round: Callable[[], Round], rounds: int, loss: Callable[..., torch.Tensor], batch_size: int
+    stack: Stack,
+    draw_round: Callable[[], Round],
+    rounds: int,
+    loss: Callable[..., torch.Tensor],
+    batch_size: int,
+    others: Sequence[torch.Tensor] = (),
 ) -> None:
-    """Each round is drawn afresh and seen once, under a learning rate that rises quickly and falls to nothing."""
+    """Each round is drawn afresh and seen once, under a learning rate that rises quickly and falls to nothing.
+
+    `others` are parameters that the loss holds.
+    """
     torch.set_num_threads(1)
     *hidden, last = stack.weights
     optimisers = [
         torch.optim.Muon(hidden, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW([last, *stack.biases], weight_decay=0),
+        torch.optim.AdamW([last, *stack.biases, *others], weight_decay=0),
     ]
     for number in range(rounds):
         columns, losses = draw_round(), []
@@ -71,6 +79,7 @@ def train(
                 outputs = stack(inputs.bfloat16())
             terms = loss(outputs, *targets)
             terms.sum().backward()
+            torch.nn.utils.clip_grad_norm_([*stack.parameters(), *others], 1)
             losses.append(terms.detach().numpy())
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = 4e-3 * min(0.05 + 50 * progress, 1, 1.25 * (1 - progress))

@@ -13,16 +13,15 @@ from nasion.pipeline.range_image import RangeImage
 def any_sensor(rng: Generator) -> tuple[Sensor, float]:
     """A laser, time-of-flight or structured-light sensor, and its pixel pitch in millimetres at the subject."""
     kind, uniform = rng.random(), rng.uniform
-    if kind < 0.28:
+    if kind < 0.24:
         laser = replace(SENSORS["laser"], noise_mm=uniform(0.02, 0.5), dark_holes=uniform(0, 1) ** 1.5)
-        return replace(laser, steepest_degrees=uniform(68, 90), baseline_mm=rng.choice([0, 150, 250])), uniform(
-            1.6, 3.5
-        )
-    pitch_mm = float(np.exp(uniform(np.log(1.9), np.log(6))))
+        laser = replace(laser, steepest_degrees=uniform(68, 90), baseline_mm=rng.choice([0, 150, 250]))
+        return laser, uniform(1.4, 3)
+    pitch_mm = float(np.exp(rng.triangular(np.log(1.4), np.log(2.6), np.log(6.5))))
     step_mm = rng.choice([1, 2, 4, 4, 8, 8, 12]) * (0.5 if pitch_mm < 2.4 else 1)
-    if kind < 0.78:
+    if kind < 0.8:
         flight = Sensor(uniform(0.6, 2.6), uniform(0, 0.9), uniform(0.3, 1.1), step_mm, uniform(0, 0.8), uniform(0, 1))
-        flight = replace(flight, haze=rng.choice([0, 0, 0, 0.5]) * rng.random())
+        flight = replace(flight, haze=max(uniform(-1, 0.5), 0), side_light_mm=max(uniform(-4, 6), 0))
         return replace(flight, flying=uniform(0, 1), dark_holes=uniform(0, 1) ** 5, spikes=uniform(0, 4e-4)), pitch_mm
     light = Sensor(uniform(0.3, 2.2), uniform(0.8, 2), uniform(0.6, 1.7), step_mm * uniform(0, 1), 0, uniform(0, 1.5))
     light = replace(light, dropouts=rng.choice([0, 0, 0.08]) * rng.random())
@@ -30,16 +29,16 @@ def any_sensor(rng: Generator) -> tuple[Sensor, float]:
 
 
 def any_subject(rng: Generator, person: int, distance_mm: float) -> Subject:
-    yaw = rng.choice([rng.normal(0, 20), rng.uniform(-100, 100), rng.uniform(-180, 180)], p=[0.3, 0.6, 0.1])
+    yaw = rng.choice([rng.normal(0, 27), rng.uniform(-100, 100), rng.uniform(-180, 180)], p=[0.45, 0.49, 0.06])
     chances = {"hair": 0.92, "shoulders": 0.85, "glasses": 0.2, "hat": 0.1, "scarf": 0.08, "hand": 0.13}
     return Subject(
         person,
-        (*rng.normal(0, rng.choice([25, 55]), 2), distance_mm),
+        (*rng.normal(0, rng.choice([20, 20, 55]), 2), distance_mm),
         yaw,
-        np.clip(rng.normal(0, 21), -60, 60),
+        np.clip(rng.normal(0, 23), -65, 65),
         rng.uniform(-180, 180),
-        expression=rng.choice([0, 1, 1]) * rng.uniform(0, 1.1),
-        size=np.clip(rng.normal(0.98, 0.05), 0.82, 1.12),
+        expression=rng.choice([0, 1, 1]) * rng.uniform(0, 1.25),
+        size=np.clip(rng.normal(0.99, rng.choice([0.015, 0.015, 0.06])), 0.82, 1.12),
         **{name: rng.random() < chance for name, chance in chances.items()},
     )
 
@@ -62,7 +61,7 @@ def detection_scan(simulator: Simulator, seed: int) -> SimulatedScan:
         side = int(700 / pitch_mm)
         scene = Scene((), sensor, side, side, rng.uniform(300, 600), rng.random() < 0.7, rng.integers(4, 16))
         return simulator.scan(replace(scene, figurines=rng.choice([0, 0, 1, 2])), seed)
-    columns, rows = (rng.uniform(250, 440, 2) / pitch_mm).astype(int)
+    columns, rows = (rng.uniform(280, 440, 2) / pitch_mm).astype(int)
     subject = any_subject(rng, seed, distance_mm)
     scene = Scene((subject,), sensor, columns, rows, distance_mm / pitch_mm, rng.random() < 0.4, rng.choice([0, 0, 2]))
     if kind < 0.26:

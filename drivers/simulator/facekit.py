@@ -10,9 +10,9 @@ from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import LANDMARKS
 from nasion.pipeline.head_model import HeadModel
 
-# Its own nose tip lies above the most forward point, and its inner eye corners are wider than people mark them.
+# Its own nose tip lies above the most forward point, and people mark the inner eye corners closer and higher.
 _NOSE_TIP_VERTEX = 4841
-_INNER_EYE_SHIFT_MM = 1.0
+_INNER_EYE_INWARD_MM, _INNER_EYE_UP_MM = 1.0, 1.5
 # Each expression is a set of blend shapes, named by their beginnings, at full strength.
 _EXPRESSIONS = (
     {"mouthSmile": 0.9, "cheekSquint": 0.4, "eyeSquint": 0.3},
@@ -40,7 +40,7 @@ class FaceKit:
             order = np.r_[np.arange(len(kit["mean"])), marks]
             mean = kit["mean"][order] - kit["mean"][_NOSE_TIP_VERTEX]
             for name, inward in ("left_eye_inner", -1), ("right_eye_inner", 1):
-                mean[LANDMARKS.index(name) - len(LANDMARKS), 0] += inward * _INNER_EYE_SHIFT_MM
+                mean[LANDMARKS.index(name) - len(LANDMARKS), :2] += inward * _INNER_EYE_INWARD_MM, _INNER_EYE_UP_MM
             identity, shapes = (np.ascontiguousarray(kit[key][:, order], "f4") for key in ("identity", "expression"))
             self.model = HeadModel(mean, kit["triangles"], identity, shapes)
             self.guide_vertices = kit["landmarks68"]

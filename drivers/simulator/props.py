@@ -26,12 +26,12 @@ def teeth(landmarks: Floats) -> list[Part]:
 
 def long_hair(rng: Generator) -> list[Part]:
     """A curtain around the back of the head, open at the face."""
-    opening = rng.uniform(0.75, 1.5, 2)
+    opening, reach = rng.uniform(0.55, 1.5, 2), rng.uniform(1.05, 1.3)
     angle = np.linspace(opening[0], 2 * np.pi - opening[1], 40)
     height = np.linspace(110, -rng.uniform(50, 260), 16)[:, None]
     swell = np.interp(height, [-260, -60, 50, 110], [rng.uniform(0.9, 1.4), rng.uniform(0.9, 1.2), 1, 0.75])
-    width = rng.uniform(84, 108) * swell
-    axes = np.broadcast_arrays(width * np.sin(angle), height, 1.15 * width * np.cos(angle) - 120)
+    width = rng.uniform(76, 106) * swell
+    axes = np.broadcast_arrays(width * np.sin(angle), height, reach * width * np.cos(angle) - 120)
     curtain = Part(np.stack(axes, -1).reshape(-1, 3).astype(np.float32), grid_triangles(16, 40), Material.HAIR)
     return [crumpled(rng, curtain, rng.uniform(2, 7), (45, 200, 45))]
 
@@ -101,9 +101,7 @@ def hand_at_face(rng: Generator) -> list[Part]:
     """A hand on a cheek, at the chin or over the mouth, which leaves the nose in sight."""
     around = rng.uniform(-1.9, 1.9)
     place = (88 * np.sin(around), -(100 + rng.uniform(0, 35)) * np.cos(around) - 25, 10 - 55 * abs(np.sin(around)))
-    turn = Rotation.from_euler(
-        "zy", [rng.normal(0, 0.35) + (abs(around) < 0.6) * rng.choice([-1.2, 1.2]), 0.5 * around]
-    )
+    turn = Rotation.from_euler("zy", [rng.normal(0, 0.35) + (abs(around) < 0.6) * rng.uniform(-1.4, 1.4), 0.5 * around])
     return [part.moved(rigid(turn.as_matrix(), place)) for part in hand(rng)]
 
 

@@ -81,14 +81,14 @@ class Simulator:
             head += _sway(head[:, 1] - subject.nose_tip[1], movement_mm, rng)
         points = dict(zip(LANDMARKS, map(tuple, transformed(landmarks, to_camera).tolist()), strict=True))
         parts = self.population.parts(head, hair) + [part.moved(to_camera) for part in worn]
-        return TrueFace(subject.person, points, pose, to_camera), parts
+        return TrueFace(subject, points, pose, to_camera), parts
 
     def _surroundings(self, scene: Scene, rng: Generator) -> list[Part]:
         tips = np.array([subject.nose_tip for subject in scene.subjects]).reshape(-1, 3)
         distance = tips[:, 2].max() if len(tips) else _EMPTY_VIEW_MM * scene.focal_px / scene.columns
         parts = props.wall(rng, distance + 230 + rng.exponential(250)) if scene.wall else []
         for index in range(scene.clutter + scene.figurines):
-            place = _free_place(scene, tips, distance, rng)
+            ray = np.r_[rng.uniform(-0.5, 0.5, 2) * (scene.columns, scene.rows) / scene.focal_px, 1]
             if index < scene.clutter:
                 turn, pieces = Rotation.from_quat(rng.normal(size=4)).as_matrix(), props.thing(rng)
             else:
@@ -96,15 +96,18 @@ class Simulator:
                 face, pieces = self._person(doll, 0, rng)
                 pieces = [piece.moved(inverted(face.transform)) for piece in pieces]
                 turn = face.transform[:3, :3] * rng.uniform(0.25, 0.6)
+            corners = np.concatenate([piece.points for piece in pieces]) @ turn.T
+            place = _clear_of_faces(ray * distance * rng.uniform(0.8, 1.3), corners, tips)
             parts += [piece.moved(rigid(turn, place)) for piece in pieces]
         return parts
 
 
-def _free_place(scene: Scene, nose_tips: Floats, distance_mm: float, rng: Generator) -> Floats:
-    """Somewhere in view, and behind the people wherever it could hide a face."""
-    ray = np.r_[rng.uniform(-0.5, 0.5, 2) * (scene.columns, scene.rows) / scene.focal_px, 1]
-    in_the_way = np.linalg.norm(nose_tips - ray * nose_tips[:, 2:], axis=1) < 330
-    return ray * (distance_mm + rng.uniform(330, 600) if in_the_way.any() else distance_mm * rng.uniform(0.8, 1.3))
+def _clear_of_faces(place: Floats, points: Floats, nose_tips: Floats) -> Floats:
+    """`place`, or further along its ray if a thing with these `points` would hide a face or touch a head there."""
+    sights = nose_tips[:, :2] * place[2] / nose_tips[:, 2:] - place[:2]
+    near = ((sights > points[:, :2].min(axis=0) - 170) & (sights < points[:, :2].max(axis=0) + 170)).all(axis=1)
+    behind_mm = nose_tips[:, 2].max() + 160 - points[:, 2].min() if near.any() else 0
+    return place * max(behind_mm / place[2], 1)
 
 
 def _sway(below_nose_mm: Floats, movement_mm: float, rng: Generator) -> Floats:

@@ -58,10 +58,14 @@ class Scene:
 class TrueFace:
     """`transform` is the rigid 4 × 4 from face axes to camera axes, in which `landmarks` are given."""
 
-    person: int
+    subject: Subject
     landmarks: dict[str, Point]
     pose: Pose
     transform: Floats
+
+    @property
+    def person(self) -> int:
+        return self.subject.person
 
 
 @dataclass(frozen=True)

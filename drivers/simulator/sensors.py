@@ -16,8 +16,8 @@ _JUMP_MM = 25
 class Sensor:
     """`dark_holes` is the share of hair and brows lost; `baseline_mm` casts a triangulating sensor's shadows.
 
-    `haze` is the share of pixels just outside an outline that read as specks, and `dropouts` the share lost in
-    patches anywhere.
+    `side_light_mm` is how much deeper slopes read that face away from a lamp beside the lens. `haze` is the share of
+    pixels just outside an outline that read as specks, and `dropouts` the share lost in patches anywhere.
     """
 
     noise_mm: float
@@ -31,6 +31,7 @@ class Sensor:
     dark_holes: float = 0.0
     steepest_degrees: float = 90.0
     baseline_mm: float = 0.0
+    side_light_mm: float = 0.0
     haze: float = 0.0
     dropouts: float = 0.0
 
@@ -57,8 +58,10 @@ def measure(
     filled = np.where(seen, depth, depth.max() + 300)
     nearest, farthest = ndimage.minimum_filter(filled, 3), ndimage.maximum_filter(filled, 3)
     edge = farthest - nearest > _JUMP_MM + 4 * pitch_mm
-    slope = np.where(edge, 3, np.hypot(*np.gradient(filled)) * focal_px / filled)
+    fall, run = np.gradient(filled) * (focal_px / filled)
+    slope = np.where(edge, 3, np.hypot(fall, run))
     hair, lens = materials == Material.HAIR, materials == Material.LENS
+    dark = hair | (materials == Material.BROW) | (materials == Material.EYE)
     error = field(sensor.noise_blur_px) * sensor.noise_mm * (1 + 0.3 * np.minimum(slope, 4) + hair + 2 * lens)
     error += hair * field(2.5 / pitch_mm) * rng.uniform(0.5, 2.5)
     if sensor.blur_px:
@@ -66,7 +69,10 @@ def measure(
     if sensor.multipath:
         # Light that bounces inside a hollow travels further, so hollows read deeper and slopes recede.
         hollow = np.clip(-_blur_shift(filled, seen & ~edge, 9 / pitch_mm), -3, 12)
-        error += sensor.multipath * (hollow + 4 * np.minimum(slope, 2))
+        error += sensor.multipath * (hollow + rng.uniform(0, 5) * np.minimum(slope, 2) + rng.normal(0, 2) * dark)
+    if sensor.side_light_mm:
+        unlit = np.roll(np.clip(run, 0, 1.5), round(rng.uniform(0, 5) / pitch_mm), axis=1)
+        error += sensor.side_light_mm * ndimage.gaussian_filter(unlit, 2.5 / pitch_mm, truncate=2)
     if sensor.warp_mm:
         error += sensor.warp_mm * field(25 / pitch_mm)
     chance = rng.random(depth.shape, np.float32)
@@ -83,7 +89,6 @@ def measure(
         measured = np.round(measured / step) * step
     if holes:
         seen &= slope < np.tan(np.radians(min(sensor.steepest_degrees, 89.9))) * (1 + 0.2 * field(1))
-        dark = hair | (materials == Material.BROW) | (materials == Material.EYE)
         share = faults * np.where(lens, 0.3 + sensor.dark_holes, dark * sensor.dark_holes * rng.uniform(0.3, 1.7))
         seen &= special.ndtr(field(3 / pitch_mm)) >= share
         if sensor.dropouts:

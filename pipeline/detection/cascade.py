@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nasion.pipeline.arrays import Floats, Ints, cross
-from nasion.pipeline.detection.network import Network
+from nasion.pipeline.network import Network
 from nasion.pipeline.detection.noses import surroundings
 from nasion.pipeline.detection.patches import Window, view_axes
 from nasion.pipeline.range_image import RangeImage
@@ -14,7 +14,8 @@ GLANCE, LOOK = Window(32, 6.5), Window(48, 4.5)
 # The columns of what the glance and the look put out.
 LOGIT, OFFSET, FORWARD, UP, GLASSES, OUTPUTS = 0, np.s_[1:4], np.s_[4:7], np.s_[7:10], 10, 11
 OFFSET_UNIT_MM = 20.0
-SIEVE_LOGIT, GLANCE_LOGIT = -4.0, -2.5
+SIEVE_LOGIT, GLANCE_LOGIT = -1.5, -2.5
+_HOPELESS_LOGIT = -7.0
 # No two noses come closer, so guesses within this are of one face.
 SAME_FACE_MM = 60.0
 _BATCH = 8
@@ -54,10 +55,18 @@ class Cascade:
     def __init__(self, arrays: dict[str, Any]) -> None:
         self._sieve, self._glance, self._look = (Network(arrays, name) for name in ("sieve", "glance", "look"))
 
-    def sieve(self, image: RangeImage, points: Floats) -> tuple[Floats, Floats]:
-        """The points whose surroundings could be a face, and the way in which most of each one's surface lies."""
+    def sieve(
+        self, image: RangeImage, points: Floats, least_logit: float = SIEVE_LOGIT, spare: int = 10
+    ) -> tuple[Floats, Floats]:
+        """The points whose surroundings could be a face, and the way in which most of each one's surface lies.
+
+        All that pass are kept, so that clutter crowds out no face; and the `spare` best are, pass or not.
+        """
         heights, angles = surroundings(image, points)
-        kept = best_apart(points, self._sieve(heights)[:, LOGIT], SIEVE_LOGIT, 24)
+        logits = self._sieve(heights)[:, LOGIT]
+        if spare:
+            least_logit = min(least_logit, np.sort(logits)[-spare - 1 :].min(initial=np.inf) - 1e-6)
+        kept = best_apart(points, logits, max(least_logit, _HOPELESS_LOGIT), 24)
         return points[kept], towards(angles[kept])
 
     def glance(self, image: RangeImage, points: Floats, up: Floats) -> Guesses:

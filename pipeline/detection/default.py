@@ -11,12 +11,13 @@ from nasion.pipeline.detection.cascade import GLANCE_LOGIT, SAME_FACE_MM, Cascad
 from nasion.pipeline.detection.describe import describe_face
 from nasion.pipeline.detection.landmarks import fit_face, fitted_landmarks
 from nasion.pipeline.detection.noses import protrusions
-from nasion.pipeline.detection.quality import assess
+from nasion.pipeline.detection.quality import agreement, assess
 from nasion.pipeline.face import LANDMARKS, Face
 from nasion.pipeline.fitting import Fit
 from nasion.pipeline.range_image import RangeImage
 
-FACE_LOGIT = 3.0
+FACE_LOGIT = 2.0
+_LEAST_AGREEMENT = 0.55
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ def stages(image: RangeImage) -> Stages:
 def find_faces(image: RangeImage) -> list[Face]:
     found, faces = stages(image), []
     for fit, logit, glasses_logit in zip(found.fits, found.looked.logits, found.looked.glasses_logits, strict=True):
+        if agreement(fit) < _LEAST_AGREEMENT:
+            continue
         points = fitted_landmarks(fit)
         to_camera, landmarks = rigid(fit.to_camera[:3, :3], points[0]), dict(zip(LANDMARKS, points, strict=True))
         quality = assess(image, fit, glasses=bool(glasses_logit > 1))

@@ -35,11 +35,11 @@ def describe_face(
         quality=quality or assess(image, fit_face(image, to_camera), glasses=False),
         extent=(tuple(corners.min(axis=0).tolist()), tuple(corners.max(axis=0).tolist())),
         transform=transform,
-        surface=_surface(image, to_camera),
+        surface=face_surface(image, to_camera),
     )
 
 
-def _surface(image: RangeImage, to_camera: Floats) -> RangeImage:
+def face_surface(image: RangeImage, to_camera: Floats) -> RangeImage:
     """Only the face is kept, so that enrolling one person stores nothing of the room or of the next person."""
     middle = transformed(_MIDDLE, to_camera)
     window = image.window(middle, SURFACE_RADIUS_MM)

@@ -1,4 +1,4 @@
-"""Runs the small rectified networks that the detector ships as plain arrays."""
+"""Runs the small rectified networks that ship as plain arrays."""
 
 from itertools import count, takewhile
 from typing import Any

@@ -1,0 +1,51 @@
+"""A scan laid out on the face model's square grid of points, where every cell is the same place on every face."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nasion.pipeline.arrays import Floats, inverted
+from nasion.pipeline.fitting import POSE, FaceModel
+from nasion.pipeline.range_image import RangeImage
+
+SIDE = 52
+IDENTITY_MODES = 64
+CHANNELS = 9
+# Modes, noise (mm) and outlier distance (mm) of each step of the fit.
+_SCHEDULE = ((16, 4.5, 10.0), (84, 3.0, 6.0), (84, 3.0, 5.0))
+_SPREAD_MM = 2.0
+# The noise and outlier distance of weights that need no learning.
+_PLAIN_MM = 1.85, 5.0
+_PLACES = np.stack(np.meshgrid(np.abs(np.linspace(-2, 2, SIDE)) - 1, np.linspace(-1, 1, SIDE)), axis=-1)
+
+
+class Chart(NamedTuple):
+    """`relief_mm` (SIDE²,) is the scan's height over the mean face. `clues` (SIDE, SIDE, CHANNELS) tell how good it is.
+
+    `closeness` (SIDE²,) is 1 where the scan lies on the fitted model, and falls to 0 where it is far, missing or off the face.
+    `plain_weights` (SIDE²,) are the precisions that fitting would give.
+    """
+
+    relief_mm: Floats
+    closeness: Floats
+    plain_weights: Floats
+    clues: Floats
+
+
+def chart(model: FaceModel, surface: RangeImage) -> Chart:
+    fit = model.observe(surface, inverted(surface.transform), np.zeros(0))
+    for modes, noise_mm, outlier_mm in _SCHEDULE:
+        fit = model.step(surface, fit, model.weights(fit, noise_mm, outlier_mm), modes, _SPREAD_MM)
+    seen = ~np.isnan(fit.offsets_mm)
+    offsets, coefficients = np.where(seen, fit.offsets_mm, 0), fit.coefficients.astype(np.float32)
+    identity = model.jacobian[:, POSE : POSE + IDENTITY_MODES] @ coefficients[:IDENTITY_MODES]
+    expression = model.jacobian[:, POSE + IDENTITY_MODES :] @ coefficients[IDENTITY_MODES:]
+    relief = identity + expression + np.clip(offsets, -20, 20)
+    clues = np.empty((SIDE, SIDE, CHANNELS), np.float32)
+    flat = clues.reshape(-1, CHANNELS)
+    for channel, (values, scale_mm) in enumerate([(offsets, 1.5), (offsets, 12), (relief, 6), (expression, 3)]):
+        flat[:, channel] = 3 * values / (np.abs(values) + scale_mm)
+    flat[:, 4], flat[:, 5] = seen, fit.cosines
+    flat[:, 6] = np.clip(np.log(fit.to_camera[2, 3] / surface.camera.fx / 2.5), -0.6, 1)
+    clues[..., 7:] = _PLACES
+    return Chart(relief, seen * model.trust / (1 + np.square(offsets / 5)), model.weights(fit, *_PLAIN_MM), clues)

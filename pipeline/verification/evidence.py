@@ -1,0 +1,44 @@
+"""What one chart says about its face's identity coefficients, and how surely.
+
+The relief is taken as identity modes, plus nuisance modes (pose and expression), plus noise. A network reads the
+chart's clues and sets each cell's noise and the size of each nuisance. Integrating the nuisances out leaves a Gaussian
+likelihood of the identity.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nasion.pipeline.arrays import Floats
+from nasion.pipeline.network import Network
+from nasion.pipeline.verification.chart import IDENTITY_MODES, SIDE, Chart
+
+# Each of the network's output cells speaks for this many chart cells across, and has a few words on the whole scan.
+BLOCK, SUMMARY = 4, 8
+LOG_WEIGHT_LIMIT = 6.0
+# The network knows simulated scans only. On real ones it does best with this share of the say, in the logarithm.
+_NETWORKS_SHARE = np.float32(0.3)
+_NEGLIGIBLE_WEIGHT = 1e-3
+
+
+class Weigher:
+    """`basis` in the arrays is (SIDE², nuisances + IDENTITY_MODES): each mode's relief."""
+
+    def __init__(self, arrays: dict[str, Any]) -> None:
+        self._network, self._arrays = Network(arrays, "weigher"), arrays
+
+    def evidence(self, chart: Chart) -> tuple[Floats, Floats]:
+        """The likelihood's precision (k, k) and its pull (k,), which is the precision times the estimate."""
+        arrays, outputs = self._arrays, self._network(chart.clues[None])[0]
+        blocks = outputs[..., SUMMARY:].reshape(SIDE // BLOCK, SIDE // BLOCK, BLOCK, BLOCK)
+        log_weights = np.minimum(blocks.transpose(0, 2, 1, 3).ravel() + arrays["cell_bias"], LOG_WEIGHT_LIMIT)
+        learned = chart.closeness * np.exp(log_weights)
+        weights = learned**_NETWORKS_SHARE * chart.plain_weights ** (1 - _NETWORKS_SHARE)
+        seen = np.flatnonzero(weights > _NEGLIGIBLE_WEIGHT)
+        roots, rows = np.sqrt(weights[seen]), arrays["basis"][seen]
+        rows *= roots[:, None]
+        gram, pull = (rows.T @ rows).astype(float), ((chart.relief_mm[seen] * roots) @ rows).astype(float)
+        prior = np.exp(outputs[..., :SUMMARY].mean(axis=(0, 1)) @ arrays["nuisance_weight"] + arrays["nuisance_bias"])
+        n = len(gram) - IDENTITY_MODES
+        explained = gram[n:, :n] @ np.linalg.solve(gram[:n, :n] + np.diag(prior), np.c_[gram[:n, n:], pull[:n]])
+        return gram[n:, n:] - explained[:, :-1], pull[n:] - explained[:, -1]

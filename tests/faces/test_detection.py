@@ -1,0 +1,109 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from nasion.drivers.simulator import Scene, Subject
+from nasion.pipeline import Camera, Detector, Mesh, NasionError, RangeImage
+from nasion.pipeline.face import LANDMARKS, SURFACE_RADIUS_MM
+
+
+def degrees_apart(face, truth):
+    return np.degrees(Rotation.from_matrix(face.transform[:3, :3].T @ truth.transform[:3, :3]).magnitude())
+
+
+@given(st.integers(0, 99_999), st.floats(-45, 45), st.floats(-20, 20), st.floats(-180, 180))
+def test_a_face_is_found_at_any_roll_with_its_landmarks_and_pose(simulator, detector, person, yaw, pitch, roll):
+    scan = simulator.scan(Scene((Subject(person, yaw=yaw, pitch=pitch, roll=roll),)), person)
+    (face,), (truth,) = detector.detect(scan.image), scan.faces
+    errors = {name: math.dist(face.landmarks[name], truth.landmarks[name]) for name in LANDMARKS}
+    assert errors["nose_tip"] < 4
+    assert np.mean(list(errors.values())) < 5
+    assert degrees_apart(face, truth) < 6
+    assert np.all(
+        np.clip(list(face.landmarks.values()), *np.add(face.extent, [[-5], [5]])) == list(face.landmarks.values())
+    )
+
+
+@pytest.mark.parametrize("sensor", ["laser", "depth-camera"])
+@pytest.mark.parametrize(
+    "trouble", [{"yaw": 85}, {"yaw": -85}, {"hat": True}, {"scarf": True}, {"hand": True}, {"glasses": True}], ids=str
+)
+def test_profiles_and_half_hidden_faces_are_found(simulator, detector, sensor, trouble):
+    scan = simulator.scan(Scene((Subject(4, **trouble),), sensor, 240, 240, 600, wall=True), 1)
+    (face,) = detector.detect(scan.image)
+    assert math.dist(face.landmarks["nose_tip"], (0, 0, 1200)) < 8
+
+
+def test_ten_people_among_clutter_are_ten_faces(simulator, detector):
+    tips = [(330 * x, 480 * y - 240, 1500) for y in (0, 1) for x in range(-2, 3)]
+    subjects = tuple(Subject(n, tip, roll=36 * n, shoulders=False) for n, tip in enumerate(tips))
+    faces = detector.detect(simulator.scan(Scene(subjects, "depth-camera", 640, 480, 525, True, 20), 0).image)
+    assert len(faces) == 10
+    assert all(min(math.dist(face.landmarks["nose_tip"], tip) for face in faces) < 8 for tip in tips)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_clutter_and_figurines_are_no_faces(simulator, detector, seed):
+    scene = Scene((), ["laser", "depth-camera"][seed % 2], 400, 300, 500, wall=True, clutter=8, figurines=2)
+    assert detector.detect(simulator.scan(scene, seed).image) == []
+
+
+def test_a_whole_head_is_one_face_whichever_way_it_points(simulator, detector):
+    head, turn = simulator.head(5), Rotation.from_euler("xyz", [130, 40, -75], degrees=True)
+    (face,) = detector.detect(Mesh(turn.apply(head.points) + np.array([10, 20, 30]), head.triangles))
+    assert math.dist(face.landmarks["nose_tip"], (10, 20, 30)) < 2
+    assert face.quality.advice == []
+
+
+@pytest.mark.parametrize(
+    ("subject", "scene", "advice"),
+    [
+        ({}, {}, []),
+        ({"yaw": 45}, {}, ["turn right"]),
+        ({"yaw": -45, "roll": 90}, {}, ["turn left"]),
+        ({"pitch": 35}, {}, ["chin down"]),
+        ({"pitch": -35}, {}, ["chin up"]),
+        ({"nose_tip": (0, 0, 3000)}, {"focal_px": 650}, ["move closer"]),
+        ({"nose_tip": (135, 0, 1200)}, {}, ["move to the middle of the view"]),
+        ({"glasses": True}, {}, ["remove glasses"]),
+        ({}, {"movement_mm": 14}, ["hold still"]),
+    ],
+    ids=str,
+)
+def test_advice_says_what_to_change(simulator, detector, subject, scene, advice):
+    (face,) = detector.detect(simulator.scan(Scene((Subject(1, **subject),), **scene), 3).image)
+    assert face.quality.advice == advice
+    assert (face.quality.score > 0.85) == (not advice)
+
+
+def test_a_surface_holds_the_face_and_not_the_room(simulator, detector):
+    (face,) = detector.detect(simulator.scan(Scene((Subject(1, yaw=20),), wall=True), 0).image)
+    distances = np.linalg.norm(face.surface.points(), axis=1)
+    assert distances.min() < 2
+    assert distances.max() < SURFACE_RADIUS_MM + 50
+
+
+@given(st.integers(0, 40), st.integers(0, 40), st.floats(1e-3, 1e7), st.floats(1e-3, 1e9), st.integers(0, 99))
+def test_noise_of_any_size_and_scale_is_no_face(detector, rows, columns, focal_px, scale, seed):
+    depth = np.random.default_rng(seed).uniform(-0.2, 1, (rows, columns)).clip(0) * scale
+    assert detector.detect(RangeImage(depth.astype(np.float32), Camera(focal_px, focal_px, 5, 5))) == []
+
+
+def test_depths_as_a_camera_library_gives_them_are_taken(simulator, detector):
+    image = simulator.scan(Scene((Subject(1),)), 0).image
+    whole, with_gaps = np.asfortranarray(image.depth_mm.round().astype(np.uint16)), image.depth_mm.astype(float)
+    with_gaps[with_gaps == 0] = np.nan
+    with_gaps[:3], with_gaps[-3:] = np.inf, -1
+    for depth in whole, with_gaps:
+        (face,) = detector.detect(replace(image, depth_mm=depth))
+        assert math.dist(face.landmarks["nose_tip"], (0, 0, 1200)) < 3
+
+
+def test_an_unknown_method_is_named():
+    with pytest.raises(NasionError, match="viola"):
+        Detector("viola")

@@ -1,0 +1,99 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import multivariate_normal
+
+from nasion.drivers.simulator import Scene, Subject
+from nasion.pipeline.verification import likelihood, load_verifier
+from nasion.pipeline.verification.chart import IDENTITY_MODES
+
+PEOPLE = 12
+
+
+@pytest.fixture(scope="module")
+def template(simulator, detector, verifier):
+    def of(person, seed=0, scene=None, **subject):
+        scan = simulator.scan(Scene((Subject(person, **subject),), **scene or {}), seed)
+        return verifier.template(detector.detect(scan.image)[0].surface)
+
+    return of
+
+
+@pytest.fixture(scope="module")
+def references(template, verifier):
+    return np.array([verifier.reference(template(person)[None]) for person in range(PEOPLE)])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{}, {"expression": 0.7}, {"yaw": 35, "roll": 90}, {"hat": True}, {"scene": {"sensor": "depth-camera"}}],
+    ids=str,
+)
+def test_people_are_told_apart_from_one_scan(template, verifier, references, change):
+    named = 0
+    for person in range(PEOPLE):
+        probe = template(person, seed=1 + person, **change)
+        rows, scores = verifier.search(probe, references, 2)
+        threshold = verifier.threshold(probe, 0.001 / PEOPLE)
+        assert rows[0] == person
+        assert scores[1] < threshold
+        named += scores[0] >= threshold
+    assert named >= PEOPLE - 1
+
+
+def test_a_score_is_the_same_in_any_gallery(template, verifier, references):
+    probe = template(3, seed=9)
+    rows, scores = verifier.search(probe, references, PEOPLE)
+    for row, score in zip(rows, scores, strict=True):
+        assert verifier.search(probe, references[row : row + 1], 1)[1][0] == pytest.approx(score)
+
+
+def test_the_shortlist_of_a_large_gallery_holds_the_right_person(template, verifier, references):
+    rng, (precision, _) = np.random.default_rng(0), likelihood.unpacked(template(0))
+    others = [likelihood.packed(precision, precision @ rng.normal(size=IDENTITY_MODES)) for _ in range(1500)]
+    crowd = np.r_[references, [verifier.reference(other[None]) for other in others]]
+    for person in range(PEOPLE):
+        assert verifier.search(template(person, seed=5, yaw=30, expression=0.5), crowd, 1)[0] == [person]
+
+
+def test_more_scans_and_more_frames_raise_the_score(template, verifier):
+    noisy = {"scene": {"sensor": "depth-camera", "focal_px": 330}}
+    gains = []
+    for person in range(6):
+        scans = np.array([template(person, seed, yaw=yaw, **noisy) for seed, yaw in enumerate([0, -25, 25, 5, 8, 11])])
+        one, three = (verifier.reference(enrolled)[None] for enrolled in (scans[:1], scans[:3]))
+        trials = (scans[3], one), (scans[3], three), (verifier.fuse(scans[3:]), one)
+        alone, *helped = (verifier.search(probe, reference, 1)[1][0] for probe, reference in trials)
+        gains.append(np.subtract(helped, alone))
+    assert np.all(np.mean(gains, axis=0) > 0)
+
+
+def test_a_poor_scan_is_not_telling(template, verifier):
+    good, poor = template(1), template(1, yaw=70, scene={"sensor": "depth-camera", "focal_px": 220, "faults": 2})
+    threshold = verifier.threshold(good, 1e-5)
+    assert verifier.is_telling(good, threshold)
+    assert not verifier.is_telling(poor, threshold)
+
+
+def test_a_sensor_mean_centres_the_sites_faces_and_renames_the_model(simulator, detector, verifier):
+    surfaces = [detector.detect(simulator.scan(Scene((Subject(n, size=1.08),)), n).image)[0].surface for n in range(8)]
+    before = np.array([verifier.template(surface) for surface in surfaces])
+    fitted = load_verifier("default", verifier.fit_sensor_mean(before))
+    after = [fitted.template(surface) for surface in surfaces]
+    means = [np.linalg.norm(np.mean([likelihood.best_estimate(t) for t in ts], axis=0)) for ts in (before, after)]
+    assert means[1] < means[0] / 3
+    assert fitted.model_id != verifier.model_id
+
+
+def test_the_score_is_the_log_likelihood_ratio_of_two_gaussian_measurements(verifier):
+    rng, eye = np.random.default_rng(0), np.eye(IDENTITY_MODES)
+    noises = [np.cov(rng.normal(size=(IDENTITY_MODES, 200))) for _ in range(2)]
+    seen = rng.normal(size=(2, IDENTITY_MODES))
+    a, b = (
+        likelihood.packed(np.linalg.inv(noise), np.linalg.solve(noise, x))
+        for noise, x in zip(noises, seen, strict=True)
+    )
+    same, apart = (np.block([[eye + noises[0], shared * eye], [shared * eye, eye + noises[1]]]) for shared in (1, 0))
+    expected = multivariate_normal(cov=same).logpdf(seen.ravel()) - multivariate_normal(cov=apart).logpdf(seen.ravel())
+    assert verifier.search(a, verifier.reference(b[None])[None], 1)[1][0] == pytest.approx(expected, abs=1e-3)
