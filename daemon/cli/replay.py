@@ -20,6 +20,7 @@ from nasion.daemon.cli.replay_report import Report
 from nasion.daemon.config import JournalSettings, Settings, load_settings
 from nasion.daemon.many_files import with_progress
 from nasion.daemon.protocol.requests import NoteCopy
+from nasion.daemon.protocol.wire import as_text
 from nasion.daemon.reading import Reading
 from nasion.daemon.recording import SUFFIX
 from nasion.daemon.recording.player import Pace, Player
@@ -30,7 +31,6 @@ from nasion.daemon.transport import Address
 from nasion.pipeline.calibration import DETECTORS, VERIFIERS
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery_file import FILE_NAME
-from nasion.pipeline.names import printable
 
 INTERRUPTED = 130
 
@@ -182,5 +182,5 @@ def _throwaway(like: Settings, workers: int) -> Iterator[Address]:
 def _note(settings: Settings, file: Path) -> None:
     """A saved replay holds the gallery's names, so the station is to name it when somebody is forgotten."""
     if settings.folder.journal.exists():
-        copy = NoteCopy("recording", printable(str(file.absolute())))
+        copy = NoteCopy("recording", as_text(str(file.absolute())))
         erasure.at_station(settings.folder, copy, lambda journal: erasure.note_copy(journal, copy))

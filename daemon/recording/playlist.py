@@ -13,14 +13,13 @@ import numpy as np
 from nasion.daemon.protocol.content import DepthLayout, pack, unpack
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.protocol.frames import Frame
-from nasion.daemon.protocol.wire import encode
+from nasion.daemon.protocol.wire import as_text, encode
 from nasion.daemon.reading import Reading, scan_files
 from nasion.daemon.recording import SUFFIX
 from nasion.daemon.recording.reader import Recorded, Recording, Stretch, open_recording
 from nasion.drivers.capture import Capture, Content, RawDepth
 from nasion.drivers.scan_files import load_scan_file
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.names import printable
 from nasion.pipeline.range_image import Camera
 
 FILES_SOURCE_ID = "files"
@@ -166,7 +165,7 @@ class Playlist:
 def frame_message(cue: Cue) -> bytes:
     """The cue as a recording holds it."""
     sent, (layout, buffers) = cue.capture, pack(cue.capture.content)
-    name = printable(sent.name)
+    name = as_text(sent.name)
     return encode(Frame(cue.source_id, sent.frame_id, sent.captured_at, layout, name, tracked=sent.tracked), buffers)
 
 

@@ -9,8 +9,7 @@ import structlog
 from nasion.daemon.client import Client, UnreachableError
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.protocol.requests import NoteCopy, Read, Tap, Tapped
-from nasion.daemon.protocol.wire import Buffer
-from nasion.pipeline.names import printable
+from nasion.daemon.protocol.wire import Buffer, as_text
 
 log = structlog.get_logger()
 WAIT_S = 0.2
@@ -31,7 +30,7 @@ class Recorder:
 
     def note_file(self, path: Path) -> None:
         """Have the station remember a file or folder, so that `people forget` can name it."""
-        self._notes.append(printable(str(path.absolute())))
+        self._notes.append(as_text(str(path.absolute())))
         with suppress(UnreachableError):
             self._send_notes()
 

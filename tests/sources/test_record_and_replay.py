@@ -108,12 +108,14 @@ def test_a_folder_can_be_saved_as_a_baseline_for_another_method(day, station, tm
     (scans := tmp_path / "scans").mkdir()
     for name in "whole.wrl", "cut.wrl":
         (scans / f"\x1b[2J{name}").write_bytes(day.with_name(name).read_bytes())
+    write_scan(scans / os.fsdecode(b"latin-\xfc\t.png"), laser_scan(2, take=1))
     done = nasion("replay", scans, "--state", station.state, "--save", tmp_path / "base.mcap", status=2)
-    assert [line.partition(".wrl: ")[2][:8] for line in done.stdout.splitlines()] == ["rejected", "sim-01"]
+    assert [line.split(": ")[1] for line in done.stdout.splitlines()] == ["rejected", "sim-01", "sim-02"]
     assert "\x1b" not in done.stdout
     other = nasion("replay", tmp_path / "base.mcap", "--state", station.state, "--detector", "colombo", "--json")
     assert [(row["methods"]["detection"], row["error"] is None) for row in rows(other)] == [
         ("colombo", False),
+        ("colombo", True),
         ("colombo", True),
     ]
 
