@@ -29,19 +29,37 @@ def read_reply(data: Buffer) -> tuple[Any, list[memoryview]]:
     return decode(_replies, data)
 
 
-class Client:
+class Connection:
+    """A socket, plain or asyncio, whose poller also wakes when the bus hangs up."""
+
+    def __init__(self, address: Address, socket: Any, poller: Any, timeout_s: float) -> None:
+        self.address, self.timeout_s = address, timeout_s
+        self._socket, self._poller = socket, poller
+        self._hangups = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
+        for polled in socket, self._hangups:
+            poller.register(polled, zmq.POLLIN)
+        self._refs = itertools.count(1)
+
+    def close(self) -> None:
+        if not self._socket.closed:
+            self._socket.disable_monitor()
+            self._hangups.close(0)
+            self._socket.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Client(Connection):
     """For one thread. It outlives restarts of the bus; a request that one cuts off raises `UnreachableError`."""
 
     def __init__(
         self, address: Address, role: Literal["operator", "subscriber"] = "operator", timeout_s: float = 10.0
     ) -> None:
-        self.address, self.timeout_s = address, timeout_s
-        self._socket = address.dealer(role)
-        self._hangups = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
-        self._poller = zmq.Poller()
-        for socket in self._socket, self._hangups:
-            self._poller.register(socket, zmq.POLLIN)
-        self._refs = itertools.count(1)
+        super().__init__(address, address.dealer(role), zmq.Poller(), timeout_s)
 
     def exchange(
         self, request: Message, buffers: Sequence[Buffer] = (), timeout_s: float | None = None
@@ -79,18 +97,6 @@ class Client:
     def try_scan(self, name: str, content: Content, timeout_s: float = 90.0) -> Result:
         layout, buffers = pack(content)
         return self.exchange(requests.Try(as_text(name), layout), buffers, timeout_s)[0].result
-
-    def close(self) -> None:
-        if not self._socket.closed:
-            self._socket.disable_monitor()
-            self._hangups.close(0)
-            self._socket.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _send(self, data: bytes, timeout_s: float) -> None:
         if not self.is_connected(timeout_s):

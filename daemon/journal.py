@@ -9,7 +9,7 @@ import sqlite3
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +21,7 @@ from nasion.daemon.protocol.requests import History
 from nasion.drivers.capture import Outcome
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.ownership import make_private_file
+from nasion.pipeline.storage import explained
 
 FORMAT_VERSION = 1
 LAST = 2**62
@@ -49,10 +50,6 @@ COMMIT;
 """
 _events = msgspec.json.Decoder(Event)
 _encode = msgspec.json.Encoder().encode
-
-
-class JournalError(NasionError):
-    """The journal cannot be read or written. What was being written is not in it."""
 
 
 @cache
@@ -267,13 +264,8 @@ class Journal:
             db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", [(k, _encode(v)) for k, v in notes.items()])
         self.notes.update(notes)
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.DatabaseError, OSError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
-            raise JournalError(f"the journal {self.file} cannot be used: {cause}") from error
+    def _explained(self) -> AbstractContextManager[None]:
+        return explained(f"the journal {self.file}")
 
 
 def _marks(event: Event) -> set[tuple[str, str]]:

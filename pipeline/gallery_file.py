@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Literal, Self
 
@@ -13,6 +13,7 @@ from msgspec import Struct
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.names import printable
 from nasion.pipeline.ownership import make_private_file
+from nasion.pipeline.storage import explained
 
 FILE_NAME = "gallery.sqlite"
 FORMAT_VERSION = 1
@@ -132,10 +133,5 @@ class GalleryFile:
         if version() > FORMAT_VERSION:
             raise NasionError(f"{self.file} has format version {version()}, from a newer nasion: upgrade to open it")
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.DatabaseError, OSError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
-            raise NasionError(f"the gallery {self.file} cannot be used: {cause}") from error
+    def _explained(self) -> AbstractContextManager[None]:
+        return explained(f"the gallery {self.file}")

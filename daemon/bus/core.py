@@ -15,7 +15,7 @@ from nasion.daemon.bus.readers import Readers, Taps
 from nasion.daemon.bus.recent import Recent
 from nasion.daemon.bus.recognition import Recognition
 from nasion.daemon.config import Settings
-from nasion.daemon.journal import Journal, JournalError, frame_digest
+from nasion.daemon.journal import Journal, frame_digest
 from nasion.daemon.naming import named_result
 from nasion.daemon.protocol.events import Event, Result
 from nasion.daemon.protocol.frames import Ack
@@ -23,9 +23,11 @@ from nasion.daemon.protocol.requests import Tried
 from nasion.daemon.tracking import SILENCE_S
 from nasion.drivers.capture import Outcome
 from nasion.pipeline.gallery import Gallery
+from nasion.pipeline.storage import StorageError
 
 log = structlog.get_logger()
 _EXPIRED_AT_A_TIME = 400
+_FILE_TIME_DOUBT_S = 3.0
 _SCRUB_AT_ONCE_S, _SCRUB_SLICE_S = 3.0, 0.02
 _CHECKPOINT_AFTER_S = 1.0
 
@@ -46,7 +48,7 @@ class Core:
     ) -> None:
         self.settings, self.journal, self.gallery, self.gateway = settings, journal, gallery, gateway
         self.state, self.progress = settings.folder, progress
-        self.started_at, self.free_bytes = time.time(), 0
+        self.started_at, self._followed_at, self.free_bytes = time.time(), 0.0, 0
         self._short_of_space: str | None = None
         self.write_error: str | None = None
         keep_s = settings.journal.keep_pictures_minutes * 60
@@ -73,7 +75,8 @@ class Core:
         if not self.halted:
             self.crew.hand_out()
         if any(task.analysis and not task.concluded for lane in self.lanes.all() for task in lane.tasks.values()):
-            self.follow_gallery()
+            if self._gallery_was_just_written():
+                self.follow_gallery()
             for lane in self.lanes.all():
                 for task in lane.take_analysed(time.monotonic()):
                     self._conclude(lane, task)
@@ -91,7 +94,7 @@ class Core:
         ordinary = sum(task.frame.policy == "latest" and not notable for _, task, _, notable in batch.results)
         try:
             self.journal.append(batch.events, ledger, notes, synced=not 0 < ordinary == len(batch.events))
-        except JournalError as error:
+        except StorageError as error:
             if not self.write_error:
                 log.error("intake has stopped", cause=str(error))
             self.write_error = str(error)
@@ -113,7 +116,9 @@ class Core:
             self.journal.checkpoint()
 
     def follow_gallery(self) -> None:
-        if self.recognition.refresh():
+        asked_at = time.time()
+        edited, self._followed_at = self.recognition.refresh(), asked_at
+        if edited:
             self._behind_gallery = True
             self.readers.drop_cache()
             self.brief_workers()
@@ -167,6 +172,13 @@ class Core:
         self.follow_gallery()
         erasure.scrub_candidates(self.journal, _SCRUB_SLICE_S)
         self._checkpoint_if_due()
+
+    def _gallery_was_just_written(self) -> bool:
+        """A tenth of the cost of asking the gallery. Housekeeping does ask, and has seen any older edit."""
+        try:
+            return self.gallery.file.stat().st_mtime > self._followed_at - _FILE_TIME_DOUBT_S
+        except OSError:
+            return True
 
     def _check_space(self) -> None:
         self.free_bytes, was = shutil.disk_usage(self.state.path).free, self._short_of_space

@@ -18,6 +18,8 @@ MOST_SOURCES = 1024
 STALE_AFTER_S = 60.0
 # A stream does not wait longer than this for a frame whose successors are done.
 STREAM_PATIENCE_S = 0.5
+# Beside the newest frame a stream keeps the one before, if this fresh, so that a brief hold-up skips nothing.
+JITTER_S = 0.05
 # Backlogs yield to live scans, but get a turn this often.
 BACKLOG_TURN_S = 2.0
 
@@ -79,7 +81,10 @@ class Lane:
 
     def add(self, task: Task) -> None:
         if task.frame.policy == "latest":
-            self.tasks = {key: t for key, t in self.tasks.items() if t.started or t.frame.policy == "every"}
+            waiting = [t for t in self.tasks.values() if not t.started and t.frame.policy == "latest"]
+            for older in waiting:
+                if older is not waiting[-1] or task.arrived - older.arrived > JITTER_S:
+                    self.remove(older)
         if isinstance(task.frame.layout, UnreadableLayout):
             task.reject(task.frame.layout.cause)
         self.tasks[task.frame.frame_id] = task
