@@ -1,5 +1,6 @@
 """A process that asks the bus for one frame at a time. It holds nothing, so it can be killed at any moment."""
 
+import gc
 import os
 import signal
 import socket
@@ -73,6 +74,10 @@ class Worker:
             signal.setitimer(signal.ITIMER_REAL, self._timeout_s)
             self._do(order, frame)
             signal.setitimer(signal.ITIMER_REAL, 0)
+            # The collector counts objects, not bytes, and one cycle left by a reader can hold a whole file.
+            # Freezing what is left keeps the next collection short.
+            gc.collect()
+            gc.freeze()
         elif isinstance(order, Failure):
             log.warning("the bus refused a message", cause=order.error)
 

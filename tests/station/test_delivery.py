@@ -13,7 +13,7 @@ import zmq
 
 from benchmarks import hosts, kills, soak
 from benchmarks.poisoned import CRASH, HANG
-from benchmarks.rig import laser_scan, results_of, running, until
+from benchmarks.rig import laser_scan, pss_mb, results_of, running, until
 from nasion.daemon.client import Client, read_reply
 from nasion.daemon.protocol.frames import Frame
 from nasion.daemon.protocol.requests import Read, Tap
@@ -54,6 +54,16 @@ def test_scans_that_crash_or_hang_a_worker_are_rejected_alone(tmp_path):
         assert sender.flush(200)
         errors = {result.source: result.error for result in results_of(client)}
     assert errors["good"] is None and "crashed" in errors["crash"] and "timeout" in errors["hang"]
+
+
+def test_a_worker_keeps_nothing_of_the_files_that_it_has_read(station, export):
+    def memory_mb_after(count):
+        for _ in range(count):
+            station.show(ScanFile(export(1)), name="scan.wrl")
+        return pss_mb([station.client.status().workers[0].pid])
+
+    warm_mb = memory_mb_after(3)
+    assert memory_mb_after(25) - warm_mb < 20
 
 
 def test_a_frame_id_gets_one_result(station):
