@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 HEADS ?= ../shared/data/heads
+REAL_FRAMES ?= $(wildcard ../shared/data/two-people/*.png)
+BENCHMARKS ?= reading people station history dashboard replay colombo conde kills hosts soak
+LEARN := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m training
 
 .PHONY: demo test lint models bench
 
@@ -18,6 +21,23 @@ lint: .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+models: .venv/installed-train
+	rm -rf build/training
+	$(LEARN).head --heads $(HEADS)
+	$(LEARN).face_points
+	$(LEARN).corpus --heads $(HEADS)
+	$(LEARN).detector
+	$(LEARN).charts --heads $(HEADS)
+	$(LEARN).verifier
+	$(LEARN).colombo --heads $(HEADS)
+	$(LEARN).conde --heads $(HEADS)
+
+bench: .venv/installed-test .venv/installed-bench
+	.ci/system-packages
+	$(BIN)/python -m benchmarks.faces $(REAL_FRAMES)
+	$(BIN)/python -m benchmarks.accuracy $(wildcard $(HEADS))
+	set -e; for part in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$part; done
+
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable .
@@ -28,4 +48,8 @@ lint: .venv/installed-test
 	$(INSTALL) --editable '.[test]'
 	mkdir -p .venv/typed/nasion
 	ln -sf ../../../daemon ../../../drivers ../../../pipeline .venv/typed/nasion/
+	touch $@
+
+.venv/installed-%: .venv/installed
+	$(INSTALL) --editable '.[$*]'
 	touch $@

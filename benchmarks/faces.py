@@ -12,9 +12,6 @@ from dataclasses import replace
 from functools import partial
 from statistics import median
 
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
-
 import numpy as np
 
 from benchmarks import peers
@@ -83,6 +80,7 @@ def identification(sets: dict[str, list[RangeImage]]) -> Iterator[Row]:
 
 
 def main() -> None:
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     sizes = [(0, 640, 480), (1, 640, 480), (2, 640, 480), (10, 640, 480), (1, 116, 88), (1, 2024, 1518)]
     sets = {f"simulated {w} x {h}, {n} faces": [room(n, w, h) for _ in range(FRAMES)] for n, w, h in sizes}
     named = dict(list(sets.items())[1:3])

@@ -5,7 +5,6 @@ Files are simulated and in the page cache. Times are the median CPU time of seve
 """
 
 import json
-import os
 import resource
 import statistics
 import subprocess
@@ -17,8 +16,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
 

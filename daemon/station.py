@@ -20,6 +20,7 @@ from nasion.daemon.client import Client, UnreachableError
 from nasion.daemon.config import Settings, settings_from_table, table_of
 from nasion.daemon.examination import Examiner
 from nasion.daemon.logs import start_logging
+from nasion.daemon.numpy_settings import NUMPY_SETTINGS
 from nasion.daemon.protocol.events import Methods
 from nasion.daemon.protocol.jobs import Death, Fate
 from nasion.daemon.service import stop_with_parent
@@ -60,7 +61,7 @@ def launched(
     Its log goes to `log`. Without one, its warnings go to our standard error.
     """
     command = [sys.executable, "-P", "-m", __name__]
-    environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, "NOTIFY_SOCKET": ""}
+    environment = {**NUMPY_SETTINGS, **os.environ, "NOTIFY_SOCKET": ""}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log, env=environment, process_group=0) as process:
         try:
             assert process.stdin is not None

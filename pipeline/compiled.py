@@ -34,12 +34,18 @@ def kernel(*argument_types: Any, fastmath: bool = False) -> Callable[[Kernel], K
 
     def compile_now(function: Kernel) -> Kernel:
         folder = _private_cache()
-        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        config: Any = numba.config
+        usual, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
-            options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": fastmath}
+            options: dict[str, Any] = {
+                "nogil": True,
+                "error_model": "numpy",
+                "no_cfunc_wrapper": True,
+                "fastmath": fastmath,
+            }
             return numba.njit([argument_types], cache=folder is not None, **options)(function)
         finally:
-            numba.config.CACHE_DIR = usual
+            config.CACHE_DIR = usual
 
     return compile_now
 

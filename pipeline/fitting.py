@@ -43,7 +43,7 @@ class FaceModel:
         self.prior = np.r_[_POSE_DAMPING, np.ones(len(self._modes))]
 
     def observe(self, image: RangeImage, to_camera: Floats, coefficients: Floats, spread_mm: float = 0) -> Fit:
-        """Compare the image, averaged over `spread_mm`, with one pose and shape. The last coefficients may be left out."""
+        """Compare the image, averaged over `spread_mm`, with a pose and the shape of the first few modes."""
         shape = (coefficients.astype(np.float32) @ self._modes[: len(coefficients)]).reshape(-1, 3)
         shape += self.points
         found = np.empty((2, len(shape)), np.float32)

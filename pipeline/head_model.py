@@ -14,13 +14,15 @@ class HeadModel:
     """Millimetres along face axes, with the mean nose tip at the origin.
 
     `mean` is (n, 3) and ends with the `LANDMARKS`, which belong to no triangle. `identity` and `expression` are
-    (modes, n, 3), for standard normal weights.
+    (modes, n, 3), for standard normal weights. Each row of `grimaces` weights the expression modes into a
+    full-strength expression that a person could make.
     """
 
     mean: Floats
     triangles: Ints
     identity: Floats
     expression: Floats
+    grimaces: Floats
 
     @classmethod
     def shipped(cls) -> "HeadModel":

@@ -15,7 +15,7 @@ from nasion.pipeline.range_image import Camera, RangeImage
 from training.common import FIRST_PERSON, WORK, heads_folder
 from training.scenes import detection_scan
 
-SHARDS, SCANS_A_SHARD = 60, 1000
+SHARDS, SCANS_A_SHARD = 51, 1000
 
 
 class Example(NamedTuple):

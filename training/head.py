@@ -97,13 +97,16 @@ def main() -> None:
     average = neutral.mean(axis=0)
     weight = np.where((average[:, 2] > -95) & (average[:, 1] + 0.4 * average[:, 2] > -105), 1, 0.15).astype("f4")
     identity = principal_modes(neutral - average, weight, IDENTITY_MODES)
-    expression = principal_modes(np.array(moving, np.float32) - neutral[:EXPRESSIONS], weight, EXPRESSION_MODES)
+    moves = np.array(moving, np.float32) - neutral[:EXPRESSIONS]
+    expression = principal_modes(moves, weight, EXPRESSION_MODES)
+    weighted = ((changes * weight[:, None]).reshape(len(changes), -1).T for changes in (expression, moves))
+    grimaces = np.linalg.lstsq(*weighted)[0].T.astype(np.float16)
 
     def coarse(modes: Floats) -> Floats:
         return (np.round(modes * 64) / 64).astype(np.float16)
 
     arrays = {"mean": average.astype(np.float32), "identity": coarse(identity), "expression": coarse(expression)}
-    save_model("head", arrays | {"triangles": grid_triangles(ROWS, COLUMNS)})
+    save_model("head", arrays | {"grimaces": grimaces, "triangles": grid_triangles(ROWS, COLUMNS)})
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from nasion.daemon.cli.commands import COMMANDS
+from nasion.daemon.numpy_settings import NUMPY_SETTINGS
 from nasion.pipeline.errors import NasionError
 
 
@@ -21,8 +22,7 @@ class LazyCommands(click.Group):
         """Sets the process up before a subcommand's module, and with it numpy, is imported."""
         # Face data is sensitive, so whatever a command writes is private.
         os.umask(0o077)
-        # The matrices are small: BLAS threads would only spin, and take cores from other scans.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        os.environ.update(NUMPY_SETTINGS | os.environ)
         # Searching numba's long-lived objects for cycles, on import and at exit, would take a quarter of a short run.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)

@@ -42,9 +42,8 @@ class FaceKit:
             for name, inward in ("left_eye_inner", -1), ("right_eye_inner", 1):
                 mean[LANDMARKS.index(name) - len(LANDMARKS), :2] += inward * _INNER_EYE_INWARD_MM, _INNER_EYE_UP_MM
             identity, shapes = (np.ascontiguousarray(kit[key][:, order], "f4") for key in ("identity", "expression"))
-            self.model = HeadModel(mean, kit["triangles"], identity, shapes)
             self.guide_vertices = kit["landmarks68"]
-            self._recipes = np.array(
+            recipes = np.array(
                 [
                     [
                         sum(w for start, w in recipe.items() if name.startswith(start))
@@ -53,9 +52,10 @@ class FaceKit:
                     for recipe in _EXPRESSIONS
                 ]
             )
+            self.model = HeadModel(mean, kit["triangles"], identity, shapes, recipes)
 
     def expression_weights(self, rng: Generator) -> Floats:
         """A full-strength expression: a recipe, a little lopsided, with a few stray shapes."""
-        count = self._recipes.shape[1]
-        recipe = self._recipes[rng.integers(len(self._recipes))] * rng.uniform(0.7, 1.1, count)
+        count = len(self.model.expression)
+        recipe = self.model.grimaces[rng.integers(len(self.model.grimaces))] * rng.uniform(0.7, 1.1, count)
         return recipe + (rng.random(count) < 0.1) * rng.uniform(0, 0.4, count)

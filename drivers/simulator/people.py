@@ -41,7 +41,7 @@ class Population:
             detail = 0.45 * ripples(own, self._mirrored, 70, 16) + 0.2 * ripples(own, model.mean, 50)
             head = (head + self._normals * detail[:, None]) * np.float32(own.normal(1, 0.015))
         if expression and rng:
-            weights = self.kit.expression_weights(rng) if self.kit else rng.normal(size=len(model.expression))
+            weights = self.kit.expression_weights(rng) if self.kit else rng.choice(model.grimaces)
             used = np.flatnonzero(weights)
             head += np.tensordot((expression * weights[used]).astype(np.float32), model.expression[used], 1)
         return head

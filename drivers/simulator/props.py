@@ -67,7 +67,8 @@ def hat(rng: Generator) -> list[Part]:
     if rng.random() < 0.6:
         peak = ((0, rim + 4, -25), (78, 5, rng.uniform(55, 85)))
         brim = ((0, rim + 4, -120), (rng.uniform(125, 170), 5, rng.uniform(145, 180)))
-        parts.append(blob(*(peak if rng.random() < 0.6 else brim), Material.CLOTH))
+        centre, radii = peak if rng.random() < 0.6 else brim
+        parts.append(blob(centre, radii, Material.CLOTH))
     return parts
 
 

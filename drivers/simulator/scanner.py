@@ -70,7 +70,7 @@ class Simulator:
         pose = Pose(subject.yaw, subject.pitch, subject.roll)
         to_camera = rigid(pose.rotation(), subject.nose_tip)
         if subject.shoulders:
-            lag = np.clip([subject.yaw, subject.pitch] * rng.uniform([0, 0.5], 1), [-65, -35], [65, 35])
+            lag = np.clip(rng.uniform([0, 0.5], 1) * np.array([subject.yaw, subject.pitch]), [-65, -35], [65, 35])
             facing = Pose(subject.yaw - lag[0], subject.pitch - lag[1], subject.roll + rng.normal(0, 4))
             twist = pose.rotation().T @ facing.rotation()
             to_face = rigid(twist, _NECK_PIVOT - twist @ _NECK_PIVOT).astype(np.float32)

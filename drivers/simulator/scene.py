@@ -89,7 +89,9 @@ def random_scene(rng: Generator, people: Sequence[int], sensor: SensorName = "la
         Subject(
             person,
             (320 * (place - (across - 1) / 2) + rng.normal(0, 10), rng.normal(0, 10), distance_mm + rng.normal(0, 20)),
-            *rng.normal(0, (8, 5, 4)).tolist(),
+            yaw=rng.normal(0, 8),
+            pitch=rng.normal(0, 5),
+            roll=rng.normal(0, 4),
             expression=rng.uniform(0, 0.6),
         )
         for place, person in enumerate(people)

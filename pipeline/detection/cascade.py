@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nasion.pipeline.arrays import Floats, Ints, cross
-from nasion.pipeline.network import Network
 from nasion.pipeline.detection.noses import surroundings
 from nasion.pipeline.detection.patches import Window, view_axes
+from nasion.pipeline.network import Network
 from nasion.pipeline.range_image import RangeImage
 
 GLANCE, LOOK = Window(32, 6.5), Window(48, 4.5)

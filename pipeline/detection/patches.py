@@ -74,6 +74,6 @@ def _sample(depth: Floats, camera: Floats, points: Floats, axes: Floats, cell_mm
                     for across in range(3):
                         around += total[row + down, column + across]
                         weight += count[row + down, column + across]
-                relief = height - around / max(weight, 1)
+                relief = height - around / (weight if weight else np.float32(1))
                 patches[i, row, column, 0] = 0.8 + 2.5 * height / (abs(height) + 60) if seen else -1.3
                 patches[i, row, column, 1] = 3 * relief / (abs(relief) + 4) if seen else 0

@@ -8,13 +8,14 @@ import numpy as np
 from nasion.pipeline.arrays import Flags, transformed
 from nasion.pipeline.detection.landmarks import face_model
 from nasion.pipeline.face import Quality
-from nasion.pipeline.fitting import STEEPEST_COSINE, Fit
+from nasion.pipeline.fitting import POSE, STEEPEST_COSINE, Fit
 from nasion.pipeline.range_image import RangeImage
 
 # A scan further than this outside the fitted face shows something in front of it.
 COVERED_MM = 7.0
 _ADVISED_BELOW = 0.85
-_STRIPE_MM = 5.0
+_BANDS_MM = np.arange(-90, 91, 30, dtype=np.float32)
+_USUAL_SWAY_MM = 3.0
 
 
 @cache
@@ -27,21 +28,28 @@ def _middle() -> Flags:
 def agreement(fit: Fit) -> float:
     """The share of the middle of the face, where the scan has it, that lies on the model."""
     offsets = np.abs(fit.offsets_mm[_middle()])
-    return np.count_nonzero(offsets < 4) / max(np.count_nonzero(offsets >= 0), 1)
+    return float(np.count_nonzero(offsets < 4) / (np.count_nonzero(offsets >= 0) or 1))
 
 
-def stripes_mm(fit: Fit) -> float:
-    """How far whole rows of the scan stand off the model, as when the head moved during a laser's sweep."""
+def sway_mm(fit: Fit) -> float:
+    """How far the head swayed sideways during a laser's sweep: the spread of a shift that varies down the image.
+
+    Faces are nearly symmetric, so no face's shape explains such a shift. Nodding cannot be told from shape.
+    """
     model = face_model()
-    used = (np.abs(fit.offsets_mm) < COVERED_MM) & (model.trust > 0.9) & (fit.cosines > 0.5)
-    stripe = (model.points[used] @ fit.to_camera[1, :3] / _STRIPE_MM + 40).astype(int)
-    offsets = fit.offsets_mm[used]
-    count, total = np.bincount(stripe), np.bincount(stripe, offsets)
-    if len(offsets) < 2 * np.count_nonzero(count) + 1:
+    used = np.flatnonzero((np.abs(fit.offsets_mm) < 3) & (model.trust > 0.9) & (fit.cosines > 0.4))
+    if len(used) < 100:
         return 0.0
-    between = (total**2 / np.maximum(count, 1)).sum()
-    by_chance = (offsets @ offsets - between) * np.count_nonzero(count) / (len(offsets) - np.count_nonzero(count))
-    return math.sqrt(max(between - 2 * by_chance, 0) / len(offsets))
+    offsets, down = fit.offsets_mm[used], model.points[used] @ fit.to_camera[1, :3].astype(np.float32)
+    noise_mm = float(np.abs(offsets).mean()) + 0.01
+    bands = np.exp(-np.square((down[:, None] - _BANDS_MM) / 24))
+    rows = np.c_[model.jacobian[used], bands * model.normals[used, :1]]
+    prior = np.r_[model.prior, np.full(len(_BANDS_MM), _USUAL_SWAY_MM**-2)] * (5 * noise_mm) ** 2
+    values = np.r_[np.zeros(POSE), fit.coefficients, np.zeros(len(_BANDS_MM))]
+    step = np.linalg.solve(rows.T @ rows + np.diag(prior), offsets @ rows - prior * values)
+    sway, down = bands @ step[len(model.prior) :], down - down.mean()
+    # A steady drift is only a roll; and noise alone looks like some sway.
+    return float(np.std(sway - down * (sway @ down) / (down @ down + 1))) / max(noise_mm / 0.75, 1)
 
 
 def assess(image: RangeImage, fit: Fit, glasses: bool) -> Quality:
@@ -51,7 +59,7 @@ def assess(image: RangeImage, fit: Fit, glasses: bool) -> Quality:
     yaw, pitch = math.degrees(math.atan2(-left, forward)), math.degrees(math.asin(max(min(-up, 1), -1)))
     pixel_mm = tip[2] / min(image.camera.fx, image.camera.fy)
     facing = _middle() & (fit.cosines > STEEPEST_COSINE)
-    offsets, count = fit.offsets_mm[facing], max(np.count_nonzero(facing), 1)
+    offsets, count = fit.offsets_mm[facing], np.count_nonzero(facing) or 1
     pixels = image.camera.project(transformed(face_model().points[facing], fit.to_camera))
     outside = np.count_nonzero(((pixels < 0) | (pixels > image.depth_mm.shape[::-1])).any(axis=1)) / count
     hidden = np.count_nonzero(~(offsets < COVERED_MM)) / count - outside
@@ -61,11 +69,11 @@ def assess(image: RangeImage, fit: Fit, glasses: bool) -> Quality:
         ("move closer", _mark(pixel_mm, 3.0, 4.8, 7.0)),
         ("move to the middle of the view", _mark(outside, 0.01, 0.15, 0.5)),
         ("remove glasses" if glasses else "uncover your face", min(_mark(hidden, 0.15, 0.35, 0.7), 1 - 0.25 * glasses)),
-        ("hold still", _mark(stripes_mm(fit), 0.4, 0.8, 1.4)),
+        ("hold still", _mark(sway_mm(fit) * forward**2, 0.75, 1.5, 3.0)),
     ]
     advice = [advice for advice, mark in sorted(marks, key=lambda pair: pair[1]) if mark < _ADVISED_BELOW]
     return Quality(math.prod(mark for _, mark in marks), advice)
 
 
-def _mark(fault: float, harmless: float, halving: float, ruinous: float) -> float:
+def _mark(fault: float | np.floating, harmless: float, halving: float, ruinous: float) -> float:
     return float(np.interp(fault, (harmless, halving, ruinous), (1, 0.5, 0.05)))

@@ -15,14 +15,14 @@ CHANNELS = 9
 _SCHEDULE = ((16, 4.5, 10.0), (84, 3.0, 6.0), (84, 3.0, 5.0))
 _SPREAD_MM = 2.0
 # The noise and outlier distance of weights that need no learning.
-_PLAIN_MM = 1.85, 5.0
+_PLAIN_MM = 2.2, 5.0
 _PLACES = np.stack(np.meshgrid(np.abs(np.linspace(-2, 2, SIDE)) - 1, np.linspace(-1, 1, SIDE)), axis=-1)
 
 
 class Chart(NamedTuple):
     """`relief_mm` (SIDE²,) is the scan's height over the mean face. `clues` (SIDE, SIDE, CHANNELS) tell how good it is.
 
-    `closeness` (SIDE²,) is 1 where the scan lies on the fitted model, and falls to 0 where it is far, missing or off the face.
+    `closeness` (SIDE²,) is 1 where the scan lies on the fitted face, and 0 where it is far off or missing.
     `plain_weights` (SIDE²,) are the precisions that fitting would give.
     """
 
@@ -30,6 +30,7 @@ class Chart(NamedTuple):
     closeness: Floats
     plain_weights: Floats
     clues: Floats
+    pixel_mm: float
 
 
 def chart(model: FaceModel, surface: RangeImage) -> Chart:
@@ -41,11 +42,14 @@ def chart(model: FaceModel, surface: RangeImage) -> Chart:
     identity = model.jacobian[:, POSE : POSE + IDENTITY_MODES] @ coefficients[:IDENTITY_MODES]
     expression = model.jacobian[:, POSE + IDENTITY_MODES :] @ coefficients[IDENTITY_MODES:]
     relief = identity + expression + np.clip(offsets, -20, 20)
+    pixel_mm = fit.to_camera[2, 3] / surface.camera.fx
     clues = np.empty((SIDE, SIDE, CHANNELS), np.float32)
     flat = clues.reshape(-1, CHANNELS)
     for channel, (values, scale_mm) in enumerate([(offsets, 1.5), (offsets, 12), (relief, 6), (expression, 3)]):
         flat[:, channel] = 3 * values / (np.abs(values) + scale_mm)
     flat[:, 4], flat[:, 5] = seen, fit.cosines
-    flat[:, 6] = np.clip(np.log(fit.to_camera[2, 3] / surface.camera.fx / 2.5), -0.6, 1)
+    flat[:, 6] = np.log(np.clip(pixel_mm, 1.37, 6.8) / 2.5)
     clues[..., 7:] = _PLACES
-    return Chart(relief, seen * model.trust / (1 + np.square(offsets / 5)), model.weights(fit, *_PLAIN_MM), clues)
+    return Chart(
+        relief, seen * model.trust / (1 + np.square(offsets / 5)), model.weights(fit, *_PLAIN_MM), clues, pixel_mm
+    )

@@ -16,56 +16,72 @@ from nasion.pipeline.verification.evidence import Weigher
 
 # Raise this when a change to the code makes stored templates stale; a change to the arrays does so by itself.
 _REVISION = 1
+# A template is the pixel pitch, the log odds of an expression and of none, then the evidence in each case.
+_PIXEL_MM, _CASE_ODDS, _CASES = 0, np.s_[1:3], np.s_[3:]
 # A reference is the best estimate, its log odds, then the evidence.
 _ESTIMATE, _LOG_ODDS, _EVIDENCE = np.s_[:IDENTITY_MODES], IDENTITY_MODES, np.s_[IDENTITY_MODES + 1 :]
 # In a large gallery only the likeliest people are scored in full, picked as if each estimate were this far off.
-_SHORTLIST, _ESTIMATE_DEVIATION = 24, 0.4
-# A true likelihood ratio lets strangers past -log(rate) at no more than that rate. Real faces and sensors are not
-# quite the simulated ones, hence the margin.
-_MARGIN = 5.0
+_SHORTLIST, _ESTIMATE_DEVIATION = 16, 0.3
+# A true likelihood ratio lets strangers past -log(rate) at no more than that rate. Real scans are not quite the
+# simulated ones, so a margin is added. It rises with the pixel pitch (mm), since coarse pixels make real strangers
+# look alike; and with the scan's information (nats), since a fine scan's own person scores far above it anyway.
+_MARGINS, _MARGIN_PIXEL_MM, _MARGIN_INFORMATION = (1.5, 7.5), (2.3, 3.2), (45, 60)
+_SHORTFALL = 15.0
 
 
 class DefaultVerifier:
-    """A template is the evidence of `likelihood`. A poor scan has little, so its scores stay near zero."""
+    """A poor scan gives little evidence, so its scores stay near zero."""
 
     def __init__(self, arrays: dict[str, Any] | None = None) -> None:
         arrays = models.load("verifier") | (arrays or {})
         self._model, self._weigher = FaceModel(arrays), Weigher(arrays)
-        self._sensor_mean = arrays.get("sensor_mean", np.zeros(IDENTITY_MODES))
         digest = hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays)))
         self.model_id = f"default{_REVISION}-{digest.hexdigest()[:12]}"
 
     def template(self, surface: RangeImage) -> Floats:
-        precision, pull = self._weigher.evidence(chart(self._model, surface))
-        return likelihood.packed(precision, pull - precision @ self._sensor_mean)
+        drawn = chart(self._model, surface)
+        evidence, odds = self._weigher.evidence(drawn)
+        return np.concatenate([[drawn.pixel_mm], odds - odds.max(), evidence.ravel()], dtype=np.float32)
 
     def fit_sensor_mean(self, templates: Floats) -> dict[str, Any]:
         """The arrays that move the average of a site's faces, as its sensor shows them, to the model's mean."""
-        shift = np.mean([likelihood.best_estimate(template) for template in templates], axis=0)
-        return {"sensor_mean": self._sensor_mean + shift}
+        shift = np.mean([likelihood.best_estimate(_likelier_case(template)) for template in templates], axis=0)
+        return {"sensor_mean": self._weigher.sensor_mean + shift}
 
     def fuse(self, templates: Floats) -> Floats:
         """Consecutive frames share most of their errors, so together they count for little more than one."""
-        return templates.sum(axis=0) * np.float32(len(templates) ** -0.8)
+        fused = templates.mean(axis=0)
+        fused[_CASES] *= len(templates) ** 0.2
+        return fused
 
     def reference(self, templates: Floats) -> Floats:
         """Scans of one person share some of their errors, so n of them count for √n."""
-        evidence = templates.sum(axis=0) * np.float32(len(templates) ** -0.5)
+        evidence = np.sum([_likelier_case(template) for template in templates], axis=0) * len(templates) ** -0.5
         parts = [likelihood.best_estimate(evidence), likelihood.log_odds(evidence[None]), evidence]
         return np.concatenate(parts, dtype=np.float32)
 
     def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
-        rows = _shortlist(template, references[:, _ESTIMATE], max(_SHORTLIST, 2 * top))
-        joint = likelihood.log_odds(references[rows, _EVIDENCE] + template)
-        scores = joint - references[rows, _LOG_ODDS] - likelihood.log_odds(template[None])
+        cases, odds = template[_CASES].reshape(2, -1), template[_CASE_ODDS]
+        rows = _shortlist(cases[0], references[:, _ESTIMATE], max(_SHORTLIST, 2 * top))
+        enrolled = references[rows, _EVIDENCE]
+        joint = np.stack([likelihood.log_odds(enrolled + case) for case in cases], axis=1)
+        by_case = joint - likelihood.log_odds(cases) + odds - np.logaddexp(*odds)
+        scores = np.logaddexp(*by_case.T) - references[rows, _LOG_ODDS]
         best = np.argsort(-scores, kind="stable")[:top]
         return rows[best], scores[best]
 
     def threshold(self, template: Floats, false_accept_rate: float) -> float:
-        return _MARGIN - math.log(false_accept_rate)
+        coarse = np.interp(template[_PIXEL_MM], _MARGIN_PIXEL_MM, _MARGINS)
+        fine = np.interp(likelihood.information(_likelier_case(template)), _MARGIN_INFORMATION, _MARGINS)
+        return float(max(coarse, fine)) - math.log(false_accept_rate)
 
     def is_telling(self, template: Floats, threshold: float) -> bool:
-        return likelihood.information(template) > threshold
+        # A real person scores well short of what the evidence could give at best.
+        return likelihood.information(_likelier_case(template)) > threshold + _SHORTFALL
+
+
+def _likelier_case(template: Floats) -> Floats:
+    return template[_CASES].reshape(2, -1)[template[_CASE_ODDS].argmax()]
 
 
 def _shortlist(template: Floats, estimates: Floats, count: int) -> Ints:

@@ -16,7 +16,7 @@ LENGTH = IDENTITY_MODES + len(_LOWER[0])
 
 
 def packed(precision: Floats, pull: Floats) -> Floats:
-    return np.concatenate([pull, precision[_LOWER]], dtype=np.float32)
+    return np.concatenate([pull, precision[..., _LOWER[0], _LOWER[1]]], axis=-1, dtype=np.float32)
 
 
 def unpacked(evidence: Floats) -> tuple[Floats, Floats]:
@@ -58,7 +58,7 @@ def _terms(evidence: Floats) -> Floats:
 
 @kernel(reads(float32, 2), writes(float64, 2), fastmath=True)
 def _factorise(evidence: Floats, terms: Floats) -> None:
-    """For each row, with P the posterior precision: pullᵀ P⁻¹ pull / 2, and log det P / 2. It is Gaussian elimination."""
+    """By Gaussian elimination on each row's posterior precision P: pullᵀ P⁻¹ pull / 2, and log det P / 2."""
     system, pull = np.zeros((IDENTITY_MODES, IDENTITY_MODES)), np.empty(IDENTITY_MODES)
     pivot_row = np.empty(IDENTITY_MODES)
     for person in range(len(evidence)):

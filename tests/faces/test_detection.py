@@ -71,7 +71,6 @@ def test_a_whole_head_is_one_face_whichever_way_it_points(simulator, detector):
         ({"nose_tip": (0, 0, 3000)}, {"focal_px": 650}, ["move closer"]),
         ({"nose_tip": (135, 0, 1200)}, {}, ["move to the middle of the view"]),
         ({"glasses": True}, {}, ["remove glasses"]),
-        ({}, {"movement_mm": 14}, ["hold still"]),
     ],
     ids=str,
 )
@@ -79,6 +78,16 @@ def test_advice_says_what_to_change(simulator, detector, subject, scene, advice)
     (face,) = detector.detect(simulator.scan(Scene((Subject(1, **subject),), **scene), 3).image)
     assert face.quality.advice == advice
     assert (face.quality.score > 0.85) == (not advice)
+
+
+def test_a_head_that_sways_during_the_sweep_is_told_to_hold_still(simulator, detector):
+    def told(movement_mm):
+        scans = [simulator.scan(Scene((Subject(n),), movement_mm=movement_mm), n) for n in range(20)]
+        return sum("hold still" in detector.detect(scan.image)[0].quality.advice for scan in scans)
+
+    # The direction of each movement is random, and only its sideways part shows.
+    assert told(14) >= 10
+    assert told(0) == 0
 
 
 def test_a_surface_holds_the_face_and_not_the_room(simulator, detector):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
@@ -9,6 +7,10 @@ from nasion.pipeline.verification import likelihood, load_verifier
 from nasion.pipeline.verification.chart import IDENTITY_MODES
 
 PEOPLE = 12
+
+
+def as_template(evidence):
+    return np.concatenate([[1.6, 0, 0], evidence, evidence], dtype=np.float32)
 
 
 @pytest.fixture(scope="module")
@@ -50,9 +52,9 @@ def test_a_score_is_the_same_in_any_gallery(template, verifier, references):
 
 
 def test_the_shortlist_of_a_large_gallery_holds_the_right_person(template, verifier, references):
-    rng, (precision, _) = np.random.default_rng(0), likelihood.unpacked(template(0))
+    rng, (precision, _) = np.random.default_rng(0), likelihood.unpacked(template(0)[-likelihood.LENGTH :])
     others = [likelihood.packed(precision, precision @ rng.normal(size=IDENTITY_MODES)) for _ in range(1500)]
-    crowd = np.r_[references, [verifier.reference(other[None]) for other in others]]
+    crowd = np.r_[references, [verifier.reference(as_template(other)[None]) for other in others]]
     for person in range(PEOPLE):
         assert verifier.search(template(person, seed=5, yaw=30, expression=0.5), crowd, 1)[0] == [person]
 
@@ -81,7 +83,10 @@ def test_a_sensor_mean_centres_the_sites_faces_and_renames_the_model(simulator, 
     before = np.array([verifier.template(surface) for surface in surfaces])
     fitted = load_verifier("default", verifier.fit_sensor_mean(before))
     after = [fitted.template(surface) for surface in surfaces]
-    means = [np.linalg.norm(np.mean([likelihood.best_estimate(t) for t in ts], axis=0)) for ts in (before, after)]
+    means = [
+        np.linalg.norm(np.mean([verifier.reference(t[None])[:IDENTITY_MODES] for t in ts], axis=0))
+        for ts in (before, after)
+    ]
     assert means[1] < means[0] / 3
     assert fitted.model_id != verifier.model_id
 
@@ -96,4 +101,6 @@ def test_the_score_is_the_log_likelihood_ratio_of_two_gaussian_measurements(veri
     )
     same, apart = (np.block([[eye + noises[0], shared * eye], [shared * eye, eye + noises[1]]]) for shared in (1, 0))
     expected = multivariate_normal(cov=same).logpdf(seen.ravel()) - multivariate_normal(cov=apart).logpdf(seen.ravel())
-    assert verifier.search(a, verifier.reference(b[None])[None], 1)[1][0] == pytest.approx(expected, abs=1e-3)
+    assert verifier.search(as_template(a), verifier.reference(as_template(b)[None])[None], 1)[1][0] == pytest.approx(
+        expected, abs=1e-3
+    )
