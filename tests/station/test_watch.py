@@ -30,7 +30,8 @@ def watch(folder, tmp_path):
         for earlier in opened:
             earlier.close()
         opened.append(Watch(WatchSettings(folder=folder, **{"settle_s": 0.05} | settings), tmp_path / "own"))
-        until(lambda: opened[-1]._intake._finder.is_present or opened[-1].condition().problem)
+        # Set once the folder has been listed, after which a file counts as new.
+        until(lambda: opened[-1]._intake._finder.poll_at)
         return opened[-1]
 
     yield open_watch
