@@ -76,7 +76,9 @@ def posed_round(corpus: list[Example], window: Window, pick: Callable[[int], tup
             offsets = np.einsum("nij,ni->nj", axes, example.face[:3, 3] - points)
             target[:, cascade.OFFSET] = offsets / (scale * cascade.OFFSET_UNIT_MM)
             target[:, cascade.UP], target[:, cascade.FORWARD] = example.face[:3, 1] @ axes, example.face[:3, 2] @ axes
-        patches.append(window.patches(example.image, points, axes * (scale, scale, 1 / scale)).astype(np.float16))
+        patches.append(
+            window.patches(example.image, points, axes * (scale, scale, 1 / scale))[:, 1:-1, 1:-1].astype("f2")
+        )
         targets.append(target)
     return np.concatenate(patches), np.concatenate(targets)
 

@@ -47,7 +47,7 @@ def main() -> None:
     strength = np.r_[np.ones(len(head.identity)), np.full(len(head.expression), 0.5)]
     modes = np.r_[head.identity, head.expression] * strength[:, None, None] * skin(head.mean)[:, None]
     flat = modes.reshape(len(modes), -1)
-    save_model("landmarks", face_points(head, 4.5, np.linalg.eigh(flat @ flat.T)[1].T[::-1][:56] * strength))
+    save_model("landmarks", face_points(head, 6.0, np.linalg.eigh(flat @ flat.T)[1].T[::-1][:56] * strength))
 
 
 if __name__ == "__main__":

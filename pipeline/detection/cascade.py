@@ -14,11 +14,11 @@ GLANCE, LOOK = Window(32, 6.5), Window(48, 4.5)
 # The columns of what the glance and the look put out.
 LOGIT, OFFSET, FORWARD, UP, GLASSES, OUTPUTS = 0, np.s_[1:4], np.s_[4:7], np.s_[7:10], 10, 11
 OFFSET_UNIT_MM = 20.0
-SIEVE_LOGIT, GLANCE_LOGIT = -1.5, -2.5
+SIEVE_LOGIT, GLANCE_LOGIT = -1.0, -2.5
 _HOPELESS_LOGIT = -7.0
 # No two noses come closer, so guesses within this are of one face.
 SAME_FACE_MM = 60.0
-_BATCH = 8
+_BATCH = 18
 
 
 class Guesses(NamedTuple):
@@ -56,7 +56,7 @@ class Cascade:
         self._sieve, self._glance, self._look = (Network(arrays, name) for name in ("sieve", "glance", "look"))
 
     def sieve(
-        self, image: RangeImage, points: Floats, least_logit: float = SIEVE_LOGIT, spare: int = 10
+        self, image: RangeImage, points: Floats, least_logit: float = SIEVE_LOGIT, spare: int = 8
     ) -> tuple[Floats, Floats]:
         """The points whose surroundings could be a face, and the way in which most of each one's surface lies.
 

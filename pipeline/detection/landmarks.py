@@ -10,7 +10,7 @@ from nasion.pipeline.fitting import FaceModel, Fit
 from nasion.pipeline.range_image import RangeImage
 
 # Modes, noise (mm) and outlier distance (mm) of each step: stiff and tolerant first, supple and strict last.
-_SCHEDULE = ((12, 5.0, 9.0), (40, 2.0, 4.0), (56, 1.0, 2.5))
+_SCHEDULE = ((12, 3.7, 9.0), (32, 1.5, 4.0), (56, 0.75, 2.5))
 
 
 @cache

@@ -9,6 +9,7 @@ from nasion.pipeline.range_image import RangeImage
 
 # With coarser pixels a nose is under five across, and anything looks like one.
 COARSEST_PIXEL_MM = 6.5
+_FINE_PIXEL_MM = 1.7
 NEAREST_MM = 120.0
 NOSE_RING_MM = 22.0
 HEAD_RING_MM = 105.0
@@ -63,6 +64,9 @@ def _ring_test(depth: Floats, focal_px: np.float32, half: Floats, bulges: Floats
     for row in range(1, half.shape[0] - 1):
         for column in range(1, half.shape[1] - 1):
             z = half[row, column]
+            # Where a nose is dozens of pixels across, one in sixteen is enough.
+            if z < _FINE_PIXEL_MM * focal_px and (row | column) & 3:
+                continue
             if NEAREST_MM < z < 2 * COARSEST_PIXEL_MM * focal_px:
                 radius = np.float32(NOSE_RING_MM) * focal_px / z
                 straight, slanted = int(radius + np.float32(0.5)), int(radius * np.float32(0.707) + np.float32(0.5))
@@ -72,41 +76,48 @@ def _ring_test(depth: Floats, focal_px: np.float32, half: Floats, bulges: Floats
                 bulges[row, column] = total + least + least if (least > 3) & (total > 48) else 0
 
 
+@helper
+def _is_peak(half: Floats, bulges: Floats, row: int, column: int, reach: int) -> bool:
+    for y in range(max(row - reach, 0), min(row + reach + 1, half.shape[0])):
+        beaten = False
+        for x in range(max(column - reach, 0), min(column + reach + 1, half.shape[1])):
+            beaten |= (bulges[y, x] > bulges[row, column]) & (abs(half[y, x] - half[row, column]) < 25)
+        if beaten:
+            return False
+    return True
+
+
+@helper
+def _is_on_head(half: Floats, row: int, column: int, per_mm: float) -> bool:
+    """A head falls away on some side, unlike a noisy wall; and a speck has nothing beside it."""
+    z, falls, attached = half[row, column], 0, 0
+    for spoke in range(0, SPOKES, 2):
+        across, down = _ACROSS[spoke] * per_mm, _DOWN[spoke] * per_mm
+        falls += int(_at(half, row + int(down * HEAD_RING_MM), column + int(across * HEAD_RING_MM)) - z > 45)
+        attached += int(abs(_at(half, row + int(down * 45), column + int(across * 45)) - z) < 70)
+    return falls >= 2 and attached >= 2
+
+
 @kernel(reads(float32, 2), writes(float32, 2), reads(float64), writes(float32, 2), fastmath=True)
 def _peaks(half: Floats, bulges: Floats, camera: Floats, points: Floats) -> int:
-    count = 0
+    count, columns = 0, np.empty(half.shape[1], np.int64)
     for row in range(1, half.shape[0] - 1):
+        # Listed without a branch, since which pixels bulge is unpredictable.
+        listed = 0
         for column in range(1, half.shape[1] - 1):
-            bulge, z = bulges[row, column], half[row, column]
-            if bulge == 0:
-                continue
+            columns[listed] = column
+            listed += int(bulges[row, column] > 0)
+        for column in columns[:listed]:
+            z = half[row, column]
             per_mm = camera[0] / (2 * z)
-            # A head falls away on some side, unlike a noisy wall; and a speck has nothing beside it.
-            falls = attached = 0
-            for spoke in range(0, SPOKES, 2):
-                across, down = _ACROSS[spoke] * per_mm, _DOWN[spoke] * per_mm
-                falls += _at(half, row + int(down * HEAD_RING_MM), column + int(across * HEAD_RING_MM)) - z > 45
-                attached += abs(_at(half, row + int(down * 45), column + int(across * 45)) - z) < 70
-            if falls < 2 or attached < 2:
-                bulges[row, column] = 0
-    for row in range(1, half.shape[0] - 1):
-        for column in range(1, half.shape[1] - 1):
-            bulge, z = bulges[row, column], half[row, column]
-            if bulge == 0:
-                continue
-            reach, beaten = max(int(APART_MM * camera[0] / (2 * z) + 0.5), 1), False
-            for y in range(max(row - reach, 0), min(row + reach + 1, half.shape[0])):
-                for x in range(max(column - reach, 0), min(column + reach + 1, half.shape[1])):
-                    beaten |= (bulges[y, x] > bulge) & (abs(half[y, x] - z) < 25)
-                if beaten:
-                    break
-            if not beaten:
-                # Wins its ties from now on.
-                bulges[row, column] = bulge + 0.01
-                points[count, 0] = (2 * column - 2 - camera[2]) * z / camera[0]
-                points[count, 1] = (2 * row - 2 - camera[3]) * z / camera[1]
-                points[count, 2] = z
-                count += 1
+            if _is_peak(half, bulges, row, column, max(int(APART_MM * per_mm + 0.5), 1)):
+                # It wins its ties from now on.
+                bulges[row, column] += 0.01
+                if _is_on_head(half, row, column, per_mm):
+                    points[count, 0] = (2 * column - 2 - camera[2]) * z / camera[0]
+                    points[count, 1] = (2 * row - 2 - camera[3]) * z / camera[1]
+                    points[count, 2] = z
+                    count += 1
     return count
 
 
@@ -124,7 +135,7 @@ def _sample_spokes(depth: Floats, camera: Floats, points: Floats, heights: Float
             inside = (x >= 0) & (x < columns) & (y >= 0) & (y < rows)
             places[k] = np.int32(y) * np.int32(columns) + np.int32(x) if inside else -1
         for k in range(len(plain)):
-            plain[k] = pixels[np.uint32(max(places[k], 0))]
+            plain[k] = pixels[min(np.uint32(places[k]), np.uint32(len(pixels) - 1))]
         mass_x = mass_y = np.float32(0)
         for k in range(len(plain)):
             behind = min(plain[k] - z if (plain[k] > 0) & (places[k] >= 0) else _NOTHING, np.float32(150))

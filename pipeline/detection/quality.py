@@ -38,13 +38,13 @@ def sway_mm(fit: Fit) -> float:
     """
     model = face_model()
     used = np.flatnonzero((np.abs(fit.offsets_mm) < 3) & (model.trust > 0.9) & (fit.cosines > 0.4))
-    if len(used) < 100:
+    if len(used) < 60:
         return 0.0
     offsets, down = fit.offsets_mm[used], model.points[used] @ fit.to_camera[1, :3].astype(np.float32)
     noise_mm = float(np.abs(offsets).mean()) + 0.01
     bands = np.exp(-np.square((down[:, None] - _BANDS_MM) / 24))
     rows = np.c_[model.jacobian[used], bands * model.normals[used, :1]]
-    prior = np.r_[model.prior, np.full(len(_BANDS_MM), _USUAL_SWAY_MM**-2)] * (5 * noise_mm) ** 2
+    prior = np.r_[model.prior, np.full(len(_BANDS_MM), _USUAL_SWAY_MM**-2)] * (3.6 * noise_mm) ** 2
     values = np.r_[np.zeros(POSE), fit.coefficients, np.zeros(len(_BANDS_MM))]
     step = np.linalg.solve(rows.T @ rows + np.diag(prior), offsets @ rows - prior * values)
     sway, down = bands @ step[len(model.prior) :], down - down.mean()

@@ -14,7 +14,7 @@ from nasion.pipeline.arrays import Floats
 from nasion.pipeline.fitting import POSE
 from nasion.pipeline.network import Network
 from nasion.pipeline.verification import likelihood
-from nasion.pipeline.verification.chart import IDENTITY_MODES, SIDE, Chart
+from nasion.pipeline.verification.chart import CHANNELS, IDENTITY_MODES, SIDE, Chart
 
 # Each of the network's output cells speaks for this many chart cells across, and has a few words on the whole scan.
 BLOCK, SUMMARY = 4, 8
@@ -34,7 +34,9 @@ class Weigher:
 
     def evidence(self, chart: Chart) -> tuple[Floats, Floats]:
         """The evidence (2, length) if the face has an expression and if it has none, and the log odds (2,) of each."""
-        arrays, outputs = self._arrays, self._network(chart.clues[None])[0]
+        framed = np.zeros((1, SIDE + 2, SIDE + 2, CHANNELS), np.float32)
+        framed[0, 1:-1, 1:-1] = chart.clues
+        arrays, outputs = self._arrays, self._network(framed)[0]
         blocks = outputs[..., SUMMARY:].reshape(SIDE // BLOCK, SIDE // BLOCK, BLOCK, BLOCK)
         log_weights = np.minimum(blocks.transpose(0, 2, 1, 3).ravel() + arrays["cell_bias"], LOG_WEIGHT_LIMIT)
         learned = chart.closeness * np.exp(log_weights)
