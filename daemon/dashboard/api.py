@@ -101,6 +101,8 @@ class Api:
 
         The body is the file, then each `sidecar` in turn. The result's negative `seq` serves to enrol from it.
         """
+        if request.headers.get("content-type", "").lower().startswith("multipart/"):
+            raise NasionError("send the file itself as the body, not a form: with curl, --data-binary @FILE")
         async with self._upload_room:
             scan = _scan_file(await read_body(request, LARGEST_UPLOAD_BYTES), given)
             result, _ = await self._editors.run(lambda client: pictured(client, client.try_scan(given.name, scan)))

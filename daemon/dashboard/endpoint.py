@@ -1,7 +1,6 @@
 """An API function, described once: its types check what comes in, and also make the OpenAPI document."""
 
 import inspect
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, get_origin, get_type_hints
@@ -12,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from nasion.daemon.dashboard.tokens import Access, Token, Tokens
+from nasion.daemon.mistakes import in_plain_words
 from nasion.daemon.protocol.wire import Message
 
 LARGEST_JSON_BYTES = 1 << 16
@@ -48,14 +48,14 @@ class Endpoint:
 
     async def answer(self, api: object, tokens: Tokens, request: Request) -> Response:
         arguments: dict[str, Any] = {"request": request, "token": self._admitted(tokens, request)}
+        kind: Any
         try:
-            if "given" in self.types:
-                arguments["given"] = _given(request, self.types["given"])
-            if "body" in self.types:
-                body = await read_body(request, LARGEST_JSON_BYTES)
-                arguments["body"] = msgspec.json.decode(body, type=self.types["body"])
+            if kind := self.types.get("given"):
+                arguments["given"] = _given(request, kind)
+            if kind := self.types.get("body"):
+                arguments["body"] = msgspec.json.decode(await read_body(request, LARGEST_JSON_BYTES), type=kind)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise HTTPException(400, re.sub(r"`\$\.?", "`", str(error))) from error
+            raise HTTPException(400, in_plain_words(error, kind, "field")) from error
         answer = await self.function(api, **{name: value for name, value in arguments.items() if name in self.types})
         if answer is None:
             return Response(status_code=204)

@@ -67,8 +67,9 @@ def test_the_export_has_every_page_and_no_formula(station):
 @pytest.mark.parametrize(
     ("method", "path", "body", "status", "cause"),
     [
-        ("GET", "/api/results?persn_id=1", None, 400, "persn_id"),
-        ("GET", "/api/results?decision=maybe", None, 400, "decision"),
+        ("GET", "/api/results?persn_id=1", None, 400, "`persn_id`; choose from: person_id, "),
+        ("GET", "/api/results?decision=maybe", None, 400, "`decision`; choose from: match, no_face, "),
+        ("GET", "/api/events?type=results", None, 400, "left, person_changed, result"),
         ("GET", "/api/results?limit=100000", None, 400, "limit"),
         ("GET", "/api/results?since=2031-05-04T09:00", None, 400, "zone"),
         ("GET", "/api/results.csv?until=nan", None, 400, "zone"),
@@ -95,6 +96,11 @@ def test_a_bad_request_is_refused_with_its_cause(station, method, path, body, st
 
 def test_too_large_an_upload_is_refused_before_it_is_sent(station):
     assert station.http("POST", "/api/scans?name=a.wrl", content_length=str(2**30)).status == 413
+
+
+def test_an_upload_as_a_form_is_told_apart_from_a_bad_scan(station):
+    answer = station.http("POST", "/api/scans?name=a.wrl", b"--x", content_type="multipart/form-data; boundary=x")
+    assert (answer.status, "not a form" in answer.json["error"]) == (400, True)
 
 
 def test_an_unreadable_upload_gives_its_cause(station):
