@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from benchmarks.rig import laser_scan
 from nasion.daemon.sender import Sender
 from nasion.drivers import write_scan
-from nasion.drivers.capture import Capture
+from nasion.drivers.capture import Capture, Unreadable
 from nasion.drivers.simulator import Scene, Simulator, Subject
 from tests.dashboard.rig import PATIENCE_S, Rig, examples
 
@@ -124,6 +124,29 @@ def test_a_name_fades_from_the_whole_live_view_and_old_scans_get_no_verdict(stat
         expect(archive.locator(".tag")).to_have_text("Replay")
         expect(archive.locator(".verdict.shown")).to_have_count(0)
         expect(archive).not_to_contain_text("sim-203")
+
+
+def test_a_finished_replay_gives_its_room_back(rig, page):
+    (rig.state / "settings.toml").write_text("[dashboard]\nverdict_s = 0.5")
+    page.goto(rig.start("bus").start("dashboard").link)
+    expect(page.get_by_text("No scanner yet")).to_be_visible()
+    with Sender(rig.address, "replay.door") as sender:
+        sender.send(Capture(Unreadable("not a scan"), origin="replay"))
+        expect(source(page, "replay.door")).to_be_visible()
+    expect(source(page, "replay.door")).to_have_count(0)
+    expect(page.get_by_text("No scanner yet")).to_be_visible()
+
+
+def test_a_slow_scan_does_not_take_the_verdict_from_the_next(rig, page):
+    page.goto(rig.start("bus").start("dashboard").link)
+    expect(page.get_by_text("No scanner yet")).to_be_visible()
+    with Sender(rig.address, "door") as sender:
+        sender.send(Capture(laser_scan(204)))
+        sender.send(Capture(Unreadable("the later scan")))
+        expect(source(page, "door").locator(".verdict")).to_contain_text("The later scan")
+        rig.start("worker")
+        expect(page.locator(".activity li")).to_have_count(2)
+        expect(source(page, "door").locator(".verdict")).not_to_contain_text("Not enrolled")
 
 
 def test_advice_and_rejections_are_shown(station, page, tmp_path):

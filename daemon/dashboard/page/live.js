@@ -65,6 +65,7 @@ export function live(signal) {
       lastWords.clear();
       nothing.hidden = false;
       noSource.hidden = false;
+      render();
       results.toReversed().forEach(note);
       newest = results[0]?.seq ?? 0;
     } finally {
@@ -76,6 +77,7 @@ export function live(signal) {
 
   function render() {
     if (station.health?.sources.some(({ source_id }) => !cards.has(source_id)) && !arrived) reload();
+    for (const [id, card] of cards) if (card.isOver) (card.element.remove(), cards.delete(id));
     if (!cards.size) fill(sources, station.lostAt ? h("div.card", empty("warning", "No station", "Scanners appear here once it is back.")) : noSource);
     for (const card of cards.values()) card.render();
   }

@@ -46,6 +46,8 @@ export class SourceCard {
     if (earlier && result.seq <= earlier.seq) return;
     // An old file that is caught up on must not push aside the person who stands at the scanner.
     if (result.origin !== "live" && earlier?.origin === "live" && secondsLeft(earlier) > 0) return;
+    // Nor must an earlier scan that took longer than the next.
+    if (earlier?.origin === "live" && result.received_at < earlier.received_at && secondsLeft(earlier) > 0) return;
     this.#latest = result;
     // Every open page picks the same frames of a stream, so each picture is made once.
     const rate = isStream(this.id) ? station.picturesPerS : SCAN_PICTURES_PER_S;
@@ -55,6 +57,15 @@ export class SourceCard {
     if (earlier && beat(earlier) === beat(result)) this.#after("picture", 1000 / rate, want);
     else want();
     this.render();
+  }
+
+  /** A replay that has ended is no scanner to be missed, and gives its room back. */
+  get isOver() {
+    return this.#hasPlayed() && secondsLeft(this.#latest) <= 0;
+  }
+
+  #hasPlayed() {
+    return this.#latest?.origin === "replay" && Boolean(station.health) && !healthOf(this.id);
   }
 
   enrolShown() {
@@ -83,6 +94,7 @@ export class SourceCard {
     const health = healthOf(this.id);
     if (station.lostAt) return { tone: "bad", icon: "warning", title: "No station", line: "Scans are not being shown." };
     if (health?.problem) return { tone: "bad", icon: "warning", title: "Not scanning", line: sentence(health.problem) };
+    if (this.#hasPlayed()) return { tone: "plain", icon: "clock", title: "Replay ended", line: this.#lastScan() };
     if (station.health && !health?.connected) return { tone: "doubt", icon: "warning", title: "Not connected", line: this.#lastScan() };
     if (station.health && !station.health.workers.length) return { tone: "doubt", icon: "clock", title: "No worker", line: "Scans wait until one is running." };
     return { tone: "plain", icon: "frame", title: "Ready", line: isStream(this.id) ? "Waiting for a face" : this.#lastScan() };
