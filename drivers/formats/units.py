@@ -24,11 +24,13 @@ _LARGEST = 1e15
 _SCAN_MM = (100, 30_000)
 _RANGE_MM = (140, 5000)
 _LARGEST_USUAL_ROOM_M = 15
-_LARGEST_PERSON_CM = 160
+_SMALLEST_BUST_IN = 11
+_LARGEST_BUST_CM, _LARGEST_PERSON_CM = 60, 160
 _LARGEST_SCENE_CM = 1500
 # From a closely cropped face to a head with much hair. The band is narrower than an inch is to a centimetre.
 _HEAD_WIDTH_MM = (104, 262)
 _SURE_WIDTH_MM = (114, 205)
+_WIDEST_MASS_MM = 350
 _LEAST_FLAT_ROOM, _FLATTEST_HEAD, _FLATTEST_BUST = 0.3, 0.45, 0.6
 
 
@@ -49,7 +51,7 @@ def in_millimetres(geometry: Geometry, units: str | None, view: str | None) -> M
 
 def _finite(points: Floats, triangles: Ints) -> tuple[Floats, Ints]:
     """Drops points that are not finite, or so large that they only stand for that, and their triangles."""
-    if not len(points) or -_LARGEST < points.min() <= points.max() < _LARGEST:
+    if np.vdot(points, points) < _LARGEST**2:
         return points, triangles
     usable = np.abs(points) < _LARGEST
     kept = usable[:, 0] & usable[:, 1] & usable[:, 2]
@@ -64,7 +66,8 @@ def _worked_out(mesh: Mesh, likely: str | None) -> str:
         return "mm"
     sample = survey.sample_of(mesh, 1024)
     pieces = survey.pieces_of(sample)
-    size = survey.size_of(np.concatenate([pieces[0], *(piece for piece in pieces if len(piece) >= len(sample) / 10)]))
+    main = [pieces[0], *(piece for piece in pieces[1:] if len(piece) >= len(sample) / 10)]
+    size = survey.size_of(np.concatenate(main))
     usual = "mm" if size >= _SCAN_MM[0] else "m" if size <= _LARGEST_USUAL_ROOM_M else None
     possible = [units for units, mm in MM_PER_UNIT.items() if _SCAN_MM[0] <= size * mm <= _SCAN_MM[1]]
     if usual and (len(possible) < 2 or size > _LARGEST_SCENE_CM):
@@ -73,15 +76,19 @@ def _worked_out(mesh: Mesh, likely: str | None) -> str:
         in_range = [units for units in possible if _RANGE_MM[0] <= distance * MM_PER_UNIT[units] <= _RANGE_MM[1]]
         if len(possible := in_range or possible) == 1:
             return possible[0]
-    elif survey.size_of(pieces[0]) > _LARGEST_PERSON_CM and likely not in ("cm", "in"):
+    elif min(map(survey.size_of, main)) > _LARGEST_PERSON_CM and likely not in ("cm", "in"):
         return "mm"
     if likely not in possible and not (likely == "mm" and size > _LARGEST_USUAL_ROOM_M):
         likely = None
-    by_head = _units_of_head(mesh, possible, may_be_room=usual == "m")
+    # Beside a dense piece too small for a face in millimetres, a head-sized lobe is more likely furniture.
+    has_small_piece = min(map(survey.size_of, main)) < _LARGEST_BUST_CM
+    tried = [units for units in possible if units != "mm" or not has_small_piece]
+    by_head = _units_of_head(mesh, tried, may_be_room=usual == "m")
     # A small thing at a scanner's distance in millimetres is as likely a figurine.
     far_off = _RANGE_MM[1] / MM_PER_UNIT["cm"] < np.linalg.norm(survey.middle(sample)) < _RANGE_MM[1]
     if by_head is None:
-        fits = usual in possible and (usual == "mm" or outline.flat_share(pieces[0]) >= _LEAST_FLAT_ROOM)
+        is_room = usual == "m" and size < _SMALLEST_BUST_IN and outline.flat_share(pieces[0]) >= _LEAST_FLAT_ROOM
+        fits = usual in possible and (usual == "mm" or is_room)
         found = likely or (usual if fits else None)
     elif by_head in (likely, usual) or (
         likely in (None, "m") and not far_off and (usual != "mm" or distance is not None)
@@ -108,14 +115,20 @@ def _plainly_millimetres(mesh: Mesh) -> bool:
 
 def _units_of_head(mesh: Mesh, possible: list[str], may_be_room: bool) -> str | None:
     for piece in survey.pieces_of(survey.sample_of(mesh, 8192))[:4]:
-        width = outline.head_width(piece) or 0
+        if (lobe := outline.head_lobe(piece)) is None:
+            continue
         for units in possible:
-            width_mm = width * MM_PER_UNIT[units]
-            if _HEAD_WIDTH_MM[0] <= width_mm <= _HEAD_WIDTH_MM[1] and outline.flat_share(piece) < (
-                _FLATTEST_HEAD if may_be_room else _FLATTEST_BUST
+            if _HEAD_WIDTH_MM[0] <= lobe.width * MM_PER_UNIT[units] <= _HEAD_WIDTH_MM[1] and (
+                outline.flat_share(piece) < (_FLATTEST_HEAD if may_be_room else _FLATTEST_BUST)
             ):
-                # At the ends of the band it may be a mass of hair in inches, or a shoulder in centimetres.
-                hair = units == "cm" and width_mm < _SURE_WIDTH_MM[0]
-                shoulder = units == "in" and width_mm > _SURE_WIDTH_MM[1] and survey.size_of(piece) > 3.6 * width
-                return None if hair or shoulder else units
+                return None if _may_be_no_head(lobe, survey.size_of(piece) / lobe.width, units) else units
     return None
+
+
+def _may_be_no_head(lobe: outline.Lobe, size_in_widths: float, units: str) -> bool:
+    """A small face in centimetres may be hair and shoulders in inches; a head in inches, a shoulder in centimetres."""
+    width_mm = lobe.width * MM_PER_UNIT[units]
+    if units == "cm":
+        is_ragged_mass = size_in_widths < 1.7 and lobe.free < 0.95
+        return width_mm < (_WIDEST_MASS_MM / 2.54 if is_ragged_mass else _SURE_WIDTH_MM[0])
+    return units == "in" and size_in_widths > 3.3 and (width_mm > _SURE_WIDTH_MM[1] or lobe.free < 0.68)

@@ -1,5 +1,7 @@
 """Measures of a scan's outline that hold at any scale, from which its units follow. They know nothing of faces."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nasion.pipeline.arrays import Flags, Floats
@@ -11,8 +13,15 @@ _RING_RADIUS = 1.6
 _TRIED_PLANES = 200
 
 
-def head_width(piece: Floats) -> float | None:
-    """The width of the lobe of an outline that stands most free: the head of a bust, or all of a face."""
+class Lobe(NamedTuple):
+    """`free` is the share of a ring around the lobe that lies outside the outline."""
+
+    width: float
+    free: float
+
+
+def head_lobe(piece: Floats) -> Lobe | None:
+    """The lobe of an outline that stands most free: the head of a bust, or all of a face."""
     cell = size_of(piece) / min(np.sqrt(len(piece) / _POINTS_PER_CELL), 56)
     if len(piece) < 200 or not cell:
         return None
@@ -30,7 +39,8 @@ def head_width(piece: Floats) -> float | None:
         for part, side in zip((rings.real, rings.imag), inside.shape, strict=True)
     )
     free = 1 - inside[rows, columns].mean(axis=1)
-    return float(2 * radii[np.argmax(free + 0.1 * radii / radii.max())] * cell)
+    best = np.argmax(free + 0.1 * radii / radii.max())
+    return Lobe(float(2 * radii[best] * cell), float(free[best]))
 
 
 def flat_share(piece: Floats) -> float:

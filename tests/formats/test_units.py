@@ -71,3 +71,26 @@ def test_real_scans_in_any_units(real_scans):
         points = read_scan(file).points
         for units, scale in MM_PER_UNIT.items():
             assert units_of(points / scale) == units_of((points - points.mean(axis=0)) / scale) == units, file
+
+
+def units_or_doubt(points):
+    try:
+        return units_of(points)
+    except ScanError as refusal:
+        assert "--units" in str(refusal)
+        return None
+
+
+def test_a_head_before_a_recentred_background_is_not_taken_for_millimetres(subjects):
+    head = subjects["portrait"] - subjects["portrait"].mean(axis=0)
+    background = head[::2] * 10 + (0, 0, 6000)
+    for units in "cm", "in":
+        assert units_or_doubt(np.vstack([head, background]) / MM_PER_UNIT[units]) in (units, None)
+
+
+@pytest.mark.parametrize("name", ["near/p04_3", "far/p22_0", "far/p22_5", "far/p34_2", "far/p50_1", "far/p58_0"])
+def test_much_hair_or_a_lone_shoulder_never_gives_the_wrong_units(real_scans, name):
+    points = read_scan(real_scans / f"kinect-{name}.png").points()
+    for units, scale in MM_PER_UNIT.items():
+        for placed in points, points - points.mean(axis=0):
+            assert units_or_doubt(placed / scale) in ((units,) if units in ("mm", "m") else (units, None))
