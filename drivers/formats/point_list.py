@@ -21,6 +21,8 @@ _COUNT = re.compile(rb"[ \t]*(\d{1,12})[ \t]*(?:[\r\n]+|$)")
 _IN_HALVES = re.compile(r"-?\d+,\d+(,-?\d+,\d+){2,},?")
 # How pandas heads columns that have no names.
 _NUMBERED_COLUMNS = re.compile(r",?0,1,2(,3(,4(,5(,6)?)?)?)?")
+# How ParaView heads x, y and z, which it writes after the normals and colours.
+_NUMBERED_AXIS = re.compile(r"\bpoints[:_]([012])\b")
 _ROWS_TO_JUDGE = 16
 _LINES_BEFORE_ROWS = 500
 _TITLE_LINES = 3
@@ -53,6 +55,8 @@ def read(file: ScanFile) -> Geometry:
         limits.POINTS.check(text.count(b"\n") - text.count(b"\n\n"))
     layout = _layout(text)
     points = _points(text, layout, layout.columns)
+    if layout.width >= 6 and len(points) > 100 and _are_normals(points[:: len(points) // 100]):
+        raise ScanError("the columns taken for x, y and z hold normals; add a header line that names the right ones")
     if layout.labelled:
         if not (np.diff(points[:, 0]) == 1).all():
             raise ScanError("its first column may be x or a label; add a header line that names the columns x, y and z")
@@ -60,6 +64,10 @@ def read(file: ScanFile) -> Geometry:
     end = text[-4096:]
     endings.check_last_number(end.replace(b",", b".") if layout.decimal_mark == "," != layout.delimiter else end)
     return Geometry(points, units=layout.units, likely_units=units_in_comment(text[: layout.start]))
+
+
+def _are_normals(rows: Floats) -> bool:
+    return bool(np.mean(np.abs(np.square(rows).sum(axis=1) - 1) < 0.005) > 0.9)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -145,9 +153,10 @@ def _preamble(text: bytes, delimiter: str, width: int) -> tuple[int, Header | No
 
 def _header(line: str, delimiter: str, width: int) -> Header | None:
     """The cells that a line names x, y and z, and the units that it gives them."""
-    if "z" not in line.lower():
+    line = _NUMBERED_AXIS.sub(lambda found: "xyz"[int(found[1])], line.lower())
+    if "z" not in line:
         return None
-    line = re.sub(r"\s+(?=[(\[])", "", line.lower().lstrip("#/% "))
+    line = re.sub(r"\s+(?=[(\[])", "", line.lstrip("#/% "))
     for names in _cells(line, delimiter), re.split(r"[\s,;]+", line.strip()):
         matches = [(i, match) for i, name in enumerate(names) if (match := _COLUMN.fullmatch(name))]
         axes = [(match[1], i, UNIT_WORDS.get(match[2])) for i, match in matches if match[2] in (None, *UNIT_WORDS)]
