@@ -1,7 +1,7 @@
 """`nasion calibrate`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import click
 
 from nasion.daemon.cli import options
 from nasion.daemon.cli.galleries import existing_gallery, gallery_folder, operator
-from nasion.daemon.cli.labelled import find_in_scans, labelled_options
+from nasion.daemon.cli.labelled import find_in_scans, labelled_options, warn_of
 from nasion.daemon.cli.output import REFUSED, counted, print_json, print_lines, print_table
 from nasion.daemon.evaluation.labels import read_labels
 from nasion.daemon.evaluation.results import rate_percent, rate_table, rates_summary
@@ -50,7 +50,7 @@ class Findings:
     help="The share of the people who are kept from the fit, to check it on.",
 )
 @click.option("--dry-run", is_flag=True, help="Report, and save nothing.")
-@click.option("--force", is_flag=True, help="Save even if the held-out people fare worse.")
+@click.option("--force", is_flag=True, help="Save even if the held-out people fare worse, or labels are in doubt.")
 @click.option("--reset", is_flag=True, help="Go back to the shipped model.")
 @labelled_options
 def calibrate(
@@ -73,7 +73,7 @@ def calibrate(
     """Fit a method to this site's scanner, from SCANS labelled as for `nasion evaluate`.
 
     The calibration is kept in the gallery, and a running station takes it up. It is not saved, and the exit status is
-    1, if the people who were held out fare worse with it.
+    1, if the people who were held out fare worse with it, or if two of those it is fitted to may be one person.
     """
     if reset == (scans is not None) or (reset and dry_run):
         raise click.UsageError("give either SCANS or --reset")
@@ -103,6 +103,9 @@ def calibrate(
         findings = _check_detector([s.source for s in labelled if s.person in held_out], calibration, reading, spread)
     else:
         findings = _check_verifier(calibrator, of_people(faces, held_out), calibration, false_accept_rate)
+    doubts = calibrator.label_doubts(faces, false_accept_rate)
+    if any(fitted.issuperset(doubt.people) for doubt in doubts):
+        findings = replace(findings, objection="one person under two labels makes it far too strict, so check those")
 
     folder, saved = gallery_folder(state, gallery), not dry_run and (force or not findings.objection)
     if saved:
@@ -111,13 +114,14 @@ def calibrate(
         counts = {"scans": len(labelled), "scans_used": len(faces), "people_fitted": len(fitted)}
         supported = {"rarest_supported_rate": rarest_supported_rate(threshold_people)} if threshold_people else {}
         verdict = {"saved": saved, "objection": findings.objection, "people_held_out": len(held_out)}
-        print_json({"method": method} | counts | supported | verdict | findings.fields)
+        print_json({"method": method} | counts | supported | verdict | {"label_doubts": doubts} | findings.fields)
     else:
         used = f"{len(faces):,} of {counted(len(labelled), 'scan')} show a usable face."
         print_lines([f"{used} Fitted to {len(fitted):,} people, and checked on {len(held_out):,} others:", ""])
         print_table(findings.table)
         why_not = f"{findings.objection} (--force saves it anyway)" if findings.objection else "this is a dry run"
         print_lines(["", *_support(threshold_people), f"Saved in {folder}." if saved else f"Not saved: {why_not}."])
+    warn_of(doubts)
     if any(outcome.error for outcome in outcomes):
         raise click.exceptions.Exit(REFUSED)
     if not saved and not dry_run:

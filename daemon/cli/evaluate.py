@@ -8,11 +8,11 @@ import click
 
 from nasion.daemon.cli import options
 from nasion.daemon.cli.galleries import site_calibrations
-from nasion.daemon.cli.labelled import find_in_scans, labelled_options
+from nasion.daemon.cli.labelled import find_in_scans, labelled_options, warn_of
 from nasion.daemon.cli.output import REFUSED, counted, print_json, print_lines, print_table
 from nasion.daemon.evaluation import page
 from nasion.daemon.evaluation.labels import read_labels
-from nasion.daemon.evaluation.results import failures, judge, rate_percent, rate_table, write_scores
+from nasion.daemon.evaluation.results import doubts_of, failures, judge, rate_percent, rate_table, write_scores
 from nasion.daemon.evaluation.worst import picture, worst_cases
 from nasion.daemon.find_faces import FindFaces
 from nasion.daemon.many_files import Spread
@@ -98,5 +98,6 @@ def evaluate(
         print_lines([f"{counted(len(outcomes), 'scan')} of {people:,} people, {len(failed):,} without a face", ""])
         print_table(rate_table(methods, [r.rates for r in results], [r.decisions for r in results if r.decisions]))
         print_lines(["", f"Report: {out}", f"Scores: {scores_file}"])
+    warn_of(doubts_of(results))
     if any(outcome.error for outcome in outcomes):
         raise click.exceptions.Exit(REFUSED)

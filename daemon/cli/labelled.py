@@ -11,7 +11,7 @@ from nasion.daemon.many_files import Outcome, Spread, run_files
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.evaluation.trials import LabelledScan
 
-MOST_REFUSALS_PRINTED = 10
+MOST_LINES_PRINTED = 10
 
 labelled_options = options.together(
     click.option("--pattern", help="How file names tell the person, and any tags: '{person}_{pose}_*'."),
@@ -34,13 +34,15 @@ labelled_options = options.together(
 )
 
 
+def warn_of(faults: Sequence[object]) -> None:
+    more = len(faults) - MOST_LINES_PRINTED
+    if faults:
+        print_lines([*map(str, faults[:MOST_LINES_PRINTED]), *([f"and {more:,} more"] if more > 0 else [])], err=True)
+
+
 def find_in_scans(job: FindFaces, scans: Sequence[LabelledScan], spread: Spread) -> list[Outcome[Found]]:
     outcomes = list(run_files(job, [scan.source for scan in scans], Found, spread, prints=False))
-    refusals = [f"{outcome.source}: refused: {outcome.error}" for outcome in outcomes if outcome.error]
-    if len(refusals) > MOST_REFUSALS_PRINTED:
-        refusals[MOST_REFUSALS_PRINTED:] = [f"and {len(refusals) - MOST_REFUSALS_PRINTED:,} more"]
-    if refusals:
-        print_lines(refusals, err=True)
+    warn_of([f"{outcome.source}: refused: {outcome.error}" for outcome in outcomes if outcome.error])
     if not any(outcome.value and outcome.value.faces for outcome in outcomes):
         raise NasionError("no face was found in any scan: `nasion inspect FILE` shows how one is read")
     return outcomes

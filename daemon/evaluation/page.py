@@ -10,7 +10,7 @@ from urllib.parse import quote
 import numpy as np
 
 from nasion.daemon.evaluation import plots
-from nasion.daemon.evaluation.results import MethodResult, interval, percent, rate_percent, rate_rows
+from nasion.daemon.evaluation.results import MethodResult, doubts_of, interval, percent, rate_percent, rate_rows
 from nasion.daemon.evaluation.worst import Case
 from nasion.pipeline.evaluation.rates import RESAMPLES, Estimate
 from nasion.pipeline.names import printable
@@ -47,6 +47,7 @@ def render(
     download = f'<a href="./{quote(bytes(Path(scores_file.name)))}">{_text(scores_file.name)}</a>'
     sections = [
         _error_rates(results),
+        _label_doubts(results),
         _section("Curves", _legend(results), _figures(_curves(results))),
         _decisions(results, false_accept_rate),
         _by_tag(results),
@@ -76,6 +77,15 @@ def _error_rates(results: Sequence[MethodResult]) -> str:
         "A false-accept rate is listed only if the impostor trials are enough to measure it."
     )
     return _section("Error rates", note, _table(["", *_methods(results)], rows))
+
+
+def _label_doubts(results: Sequence[MethodResult]) -> str:
+    rows = [
+        (_text(" and ".join(d.people)), f"{d.matches:,} of {d.trials:,} trials", "<br>".join(map(_text, d.scans)))
+        for d in doubts_of(results)[:MOST_FAILURES_LISTED]
+    ]
+    note = "These people match each other. If two are one person, or a scan is misfiled, the rates here are too high."
+    return _section("Labels to check", note, _table(["People", "Match in", "Best"], rows, "words long")) if rows else ""
 
 
 def _curves(results: Sequence[MethodResult]) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from nasion.daemon.find_faces import Found
 from nasion.daemon.many_files import Outcome, with_progress
+from nasion.pipeline.evaluation.label_doubts import LabelDoubt, label_doubts
 from nasion.pipeline.evaluation.rates import Estimate, Rates, measure
 from nasion.pipeline.evaluation.scoring import Decisions, Scored, decide, score
 from nasion.pipeline.evaluation.trials import Trials
@@ -29,6 +30,7 @@ class MethodResult:
     rates: Rates
     by_tag: dict[str, Rates]
     decisions: Decisions | None
+    label_doubts: list[LabelDoubt]
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -36,6 +38,7 @@ class MethodResult:
             "model_id": self.scored.verifier.model_id,
             **rates_summary(self.rates),
             "decisions": self.decisions and asdict(self.decisions),
+            "label_doubts": self.label_doubts,
             "tags": {tag: rates_summary(rates) for tag, rates in self.by_tag.items()},
         }
 
@@ -69,7 +72,17 @@ def judge(
     measured = ((tag, measure(scored, trials.with_tag(tag))) for tag in with_progress(tags, len(tags), "Tags"))
     qualities = [face.report.quality.score if face else 0.0 for face in faces]
     decisions = decide(scored, qualities, false_accept_rate) if trials.is_search else None
-    return MethodResult(method, scored, rates, {tag: found for tag, found in measured if found}, decisions)
+    by_tag = {tag: found for tag, found in measured if found}
+    return MethodResult(method, scored, rates, by_tag, decisions, label_doubts(scored, false_accept_rate))
+
+
+def doubts_of(results: Sequence[MethodResult]) -> list[LabelDoubt]:
+    """Each pair of people once, as the first method to doubt them saw it."""
+    doubts: dict[tuple[str, str], LabelDoubt] = {}
+    for result in results:
+        for doubt in result.label_doubts:
+            doubts.setdefault(doubt.people, doubt)
+    return list(doubts.values())
 
 
 def failures(outcomes: Sequence[Outcome[Found]]) -> list[tuple[str, str]]:

@@ -7,6 +7,7 @@ from nasion.pipeline.calibration import Calibration, shipped_model_id, site_veri
 from nasion.pipeline.enrolment import Sighting
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.evaluation.fitting import RATES, fit_arrays, fit_shifts, split_people
+from nasion.pipeline.evaluation.label_doubts import LabelDoubt, label_doubts
 from nasion.pipeline.evaluation.rates import Rates, measure
 from nasion.pipeline.evaluation.scoring import Decisions, Progress, Scored, decide, in_threads, no_progress, score
 from nasion.pipeline.evaluation.trials import LabelledScan, searches
@@ -55,6 +56,10 @@ class Calibrator:
         rates = measure(scored)
         assert rates is not None
         return Check(rates, decide(scored, [face.quality.score for _, face in faces], false_accept_rate))
+
+    def label_doubts(self, faces: Sequence[LabelledFace], false_accept_rate: float) -> list[LabelDoubt]:
+        """By the shipped model, since thresholds fitted to a wrong label rise above it. A detector needs no labels."""
+        return [] if self.method == "colombo" else label_doubts(self._scored(faces, None), false_accept_rate)
 
     def _scored(self, faces: Sequence[LabelledFace], calibration: Calibration | None) -> Scored:
         trials = searches([scan for scan, _ in faces], self.enrolled_each)
