@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from nasion.daemon.cli import options
+from nasion.daemon.cli.galleries import site_calibrations
 from nasion.daemon.cli.output import face_lines, print_lines
 from nasion.daemon.reading import Reading
 from nasion.daemon.viewer import check_screen, open_viewer, picture_of
@@ -21,7 +22,9 @@ _ENCODERS = {".png": Picture.png, ".jpg": Picture.jpeg, ".jpeg": Picture.jpeg}
 @click.option("--out", type=options.FILE, help="Write a .png or .jpg picture instead of opening a window.")
 @options.method_option(DETECTORS, "How faces are found.")
 @options.reading_options
-def view(file: Path, out: Path | None, method: str, reading: Reading) -> None:
+@options.state_option
+@options.gallery_option
+def view(file: Path, out: Path | None, method: str, reading: Reading, state: Path, gallery: Path | None) -> None:
     """Show a scan with its faces in a window, where dragging turns it, or as a picture."""
     if out is None:
         check_screen()
@@ -30,7 +33,8 @@ def view(file: Path, out: Path | None, method: str, reading: Reading) -> None:
     elif out.exists() and file.exists() and out.samefile(file):
         raise NasionError(f"{out}: the picture would replace the scan")
     scan = reading.read(file)
-    faces = site_detector(method, {}).detect(scan)
+    calibrations = {} if method == "default" else site_calibrations(state, gallery, method)
+    faces = site_detector(method, calibrations).detect(scan)
     first, *others = face_lines([FaceReport.of(face) for face in faces])
     print_lines([f"{file}: {first}", *(f"  {line}" for line in others)])
     if out is None:

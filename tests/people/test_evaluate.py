@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from nasion.pipeline.evaluation.fitting import RATES
+from nasion.pipeline.evaluation.fitting import RATES, split_people
 from nasion.pipeline.gallery import Gallery
 
 MARKUP = "=<img src=x onerror=alert(1)>"
@@ -21,7 +21,7 @@ def test_scores_are_those_of_identify_and_a_second_run_reads_no_scan(nasion, dat
     assert (summary["people"], summary["genuine_trials"], summary["impostor_trials"]) == (16, 32, 480)
     assert summary["eer"]["value"] < 0.05
     assert summary["decisions"]["named"] > 28
-    assert summary["decisions"]["wrong"] == 0
+    assert (summary["decisions"]["wrong"], summary["label_doubts"]) == (0, [])
 
     row = score_rows(tmp_path / "report.html")[1]
     nasion("enroll", row["enrolled_person"], row["enrolled"])
@@ -91,7 +91,7 @@ def test_too_few_people_are_refused(nasion, database):
 
 
 @pytest.mark.parametrize("method", ["conde", "colombo"])
-def test_a_papers_models_are_fitted_and_then_used(nasion, database, method):
+def test_a_papers_models_are_fitted_and_then_used(nasion, database, method, tmp_path):
     nasion("enroll", "sim-01", database / "sim-01" / "sim-01_a.png")
     use = "identify", "--json", "--method" if method == "conde" else "--detector", method, database / "sim-01"
 
@@ -103,6 +103,9 @@ def test_a_papers_models_are_fitted_and_then_used(nasion, database, method):
     shipped = scores()
     assert nasion("calibrate", database, "--method", method, "--force", "--json").rows[0]["saved"]
     assert scores() != shipped
+    if method == "colombo":
+        scan = "--method", method, database / "sim-01" / "sim-01_b.png"
+        assert nasion("view", *scan, "--out", tmp_path / "view.png").stdout == nasion("detect", *scan).stdout
 
 
 def test_a_mislabelled_scan_counts_as_a_wrong_name_and_as_a_named_stranger(nasion, database, tmp_path):
@@ -112,6 +115,22 @@ def test_a_mislabelled_scan_counts_as_a_wrong_name_and_as_a_named_stranger(nasio
     words = "evaluate", tmp_path / "list.csv", "--json", "--method", "default", "--out", tmp_path / "report.html"
     made = nasion(*words).rows[0]["decisions"]
     assert (made["probes"], made["named"], made["wrong"], made["strangers_named"]) == (2, 1, 1, 1)
+
+
+def test_one_person_under_two_labels_is_pointed_out_and_not_calibrated_on(nasion, database, scan_file, tmp_path):
+    scans, report = shutil.copytree(database, tmp_path / "scans"), tmp_path / "report.html"
+    _, fitted = split_people([*(folder.name for folder in scans.iterdir()), "again"], 0.3)
+    person = max(fitted)
+    assert "again" in fitted
+    for take in 3, 4:
+        scan_file(scans / "again" / f"{take}.png", int(person[-2:]), take=take)
+    evaluated = nasion("evaluate", scans, "--json", "--method", "default", "--out", report)
+    assert [(d["people"], d["matches"]) for d in evaluated.rows[0]["label_doubts"]] == [(["again", person], 3)]
+    assert f"again and {person}" in report.read_text("utf-8")
+    calibrated = nasion("calibrate", scans, status=1)
+    assert "Not saved: one person under two labels" in calibrated.stdout
+    for result in evaluated, calibrated:
+        assert f"again and {person} may be one person" in result.stderr
 
 
 def test_a_calibration_that_names_strangers_is_not_saved(nasion, database, monkeypatch):
