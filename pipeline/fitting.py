@@ -11,6 +11,7 @@ from nasion.pipeline.compiled import helper, kernel, reads, writes
 from nasion.pipeline.range_image import RangeImage
 
 POSE = 6
+_NEGLIGIBLE_WEIGHT = 1e-3
 # A point turned further from the scanner than this cosine is not looked up.
 STEEPEST_COSINE = 0.25
 # The pose may move this far in one step before its damping tells: radians, then millimetres.
@@ -58,16 +59,35 @@ class FaceModel:
 
     def step(self, image: RangeImage, fit: Fit, weights: Floats, modes: int, spread_mm: float = 0) -> Fit:
         """One Gauss-Newton step on the pose and the first `modes` modes."""
-        unknowns, seen = POSE + modes, np.flatnonzero(weights)
-        roots = np.sqrt(weights[seen])
-        rows = self.jacobian[seen, :unknowns]
-        rows *= roots[:, None]
+        unknowns = POSE + modes
+        rows = weighted_rows(self.jacobian, unknowns, fit.offsets_mm, weights)
+        gram = (rows.T @ rows).astype(np.float64)
+        gram.reshape(-1)[: -1 : unknowns + 2] += self.prior[:unknowns]
         values = np.zeros(unknowns)
         values[POSE : POSE + len(fit.coefficients)] = fit.coefficients
-        system = (rows.T @ rows).astype(np.float64)
-        system.flat[:: unknowns + 1] += self.prior[:unknowns]
-        values += np.linalg.solve(system, (fit.offsets_mm[seen] * roots) @ rows - values)
+        values += np.linalg.solve(gram[:-1, :-1], gram[-1, :-1] - values)
         return self.observe(image, fit.to_camera @ _small_move(values[:POSE]), values[POSE:], spread_mm)
+
+
+def weighted_rows(basis: Floats, columns: int, values: Floats, weights: Floats) -> Floats:
+    """The first `columns` of `basis`, then `values`, times the root of each weight that is worth a row."""
+    if not (len(basis) == len(values) == len(weights) and columns <= basis.shape[1]):
+        raise ValueError("a basis, its values and their weights differ in size")
+    rows = np.empty((len(basis), columns + 1), np.float32)
+    return rows[: _weigh(basis, values, weights, rows)]
+
+
+@kernel(reads(float32, 2), reads(float32), reads(float32), writes(float32, 2))
+def _weigh(basis: Floats, values: Floats, weights: Floats, rows: Floats) -> int:
+    count, last = 0, rows.shape[1] - 1
+    for i in range(len(basis)):
+        if weights[i] > _NEGLIGIBLE_WEIGHT:
+            root = np.sqrt(weights[i])
+            for column in range(last):
+                rows[np.uint64(count), column] = root * basis[i, column]
+            rows[count, last] = root * values[i]
+            count += 1
+    return count
 
 
 def _small_move(pose: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Three networks, each larger than the last, that narrow protrusions down to faces and their poses."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,6 @@ SIEVE_LOGIT, GLANCE_LOGIT = -1.0, -2.5
 _HOPELESS_LOGIT = -7.0
 # No two noses come closer, so guesses within this are of one face.
 SAME_FACE_MM = 60.0
-_BATCH = 18
 
 
 class Guesses(NamedTuple):
@@ -39,11 +39,11 @@ class Guesses(NamedTuple):
 def best_apart(points: Floats, scores: Floats, least_score: float, apart_mm: float) -> Ints:
     """The rows that pass `least_score` and have no better one kept within `apart_mm`, best first."""
     left = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > least_score)]
-    kept = []
-    while len(left):
-        kept.append(left[0])
-        left = left[1:][np.square(points[left[1:]] - points[left[0]]).sum(axis=1) > apart_mm**2]
-    return np.array(kept, int)
+    kept: dict[int, list[float]] = {}
+    for row, point in zip(left.tolist(), points[left].tolist(), strict=True):
+        if all(math.dist(point, better) > apart_mm for better in kept.values()):
+            kept[row] = point
+    return np.array(list(kept), int)
 
 
 def towards(angles: Floats) -> Floats:
@@ -62,8 +62,10 @@ class Cascade:
 
         All that pass are kept, so that clutter crowds out no face; and the `spare` best are, pass or not.
         """
-        heights, angles = surroundings(image, points)
-        logits = self._sieve(heights)[:, LOGIT]
+        logits, angles = np.empty((2, len(points)), np.float32)
+        for rows in _batches(len(points), 192):
+            heights, angles[rows] = surroundings(image, points[rows])
+            logits[rows] = self._sieve(heights)[:, LOGIT]
         if spare:
             least_logit = min(least_logit, np.sort(logits)[-spare - 1 :].min(initial=np.inf) - 1e-6)
         kept = best_apart(points, logits, max(least_logit, _HOPELESS_LOGIT), 24)
@@ -78,10 +80,14 @@ class Cascade:
         return _guess(self._look, LOOK, image, guesses.tips, guesses.rotations[:, :, 1])
 
 
+def _batches(count: int, size: int) -> list[slice]:
+    """Small batches stay in the processor's cache."""
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
 def _guess(network: Network, window: Window, image: RangeImage, points: Floats, up: Floats) -> Guesses:
     axes, outputs = view_axes(points, up), np.empty((len(points), OUTPUTS))
-    # Small batches stay in the processor's cache.
-    for rows in (np.s_[start : start + _BATCH] for start in range(0, len(points), _BATCH)):
+    for rows in _batches(len(points), 12):
         outputs[rows] = network(window.patches(image, points[rows], axes[rows]))
     forward = outputs[:, FORWARD] / np.linalg.norm(outputs[:, FORWARD], axis=1, keepdims=True)
     left = cross(outputs[:, UP], forward)

@@ -15,7 +15,8 @@ from nasion.pipeline.range_image import RangeImage
 COVERED_MM = 7.0
 _ADVISED_BELOW = 0.85
 _BANDS_MM = np.arange(-90, 91, 30, dtype=np.float32)
-_USUAL_SWAY_MM = 3.0
+_SWAY_PRIOR = np.full(len(_BANDS_MM), 3.0**-2)
+_YIELDING_MODES = 28
 
 
 @cache
@@ -43,11 +44,13 @@ def sway_mm(fit: Fit) -> float:
     offsets, down = fit.offsets_mm[used], model.points[used] @ fit.to_camera[1, :3].astype(np.float32)
     noise_mm = float(np.abs(offsets).mean()) + 0.01
     bands = np.exp(-np.square((down[:, None] - _BANDS_MM) / 24))
-    rows = np.c_[model.jacobian[used], bands * model.normals[used, :1]]
-    prior = np.r_[model.prior, np.full(len(_BANDS_MM), _USUAL_SWAY_MM**-2)] * (3.6 * noise_mm) ** 2
-    values = np.r_[np.zeros(POSE), fit.coefficients, np.zeros(len(_BANDS_MM))]
-    step = np.linalg.solve(rows.T @ rows + np.diag(prior), offsets @ rows - prior * values)
-    sway, down = bands @ step[len(model.prior) :], down - down.mean()
+    # The pose and the strongest modes may give way; the rest hardly look like a sway.
+    rows = np.concatenate([bands * model.normals[used, :1], model.jacobian[used, : POSE + _YIELDING_MODES]], axis=1)
+    prior = np.concatenate([_SWAY_PRIOR, model.prior[: POSE + _YIELDING_MODES]]) * (3.6 * noise_mm) ** 2
+    pull = offsets @ rows
+    pull[-_YIELDING_MODES:] -= (3.6 * noise_mm) ** 2 * fit.coefficients[:_YIELDING_MODES]
+    step = np.linalg.solve(rows.T @ rows + np.diag(prior), pull)
+    sway, down = bands @ step[: len(_BANDS_MM)], down - down.mean()
     # A steady drift is only a roll; and noise alone looks like some sway.
     return float(np.std(sway - down * (sway @ down) / (down @ down + 1))) / max(noise_mm / 0.75, 1)
 
@@ -69,11 +72,13 @@ def assess(image: RangeImage, fit: Fit, glasses: bool) -> Quality:
         ("move closer", _mark(pixel_mm, 3.0, 4.8, 7.0)),
         ("move to the middle of the view", _mark(outside, 0.01, 0.15, 0.5)),
         ("remove glasses" if glasses else "uncover your face", min(_mark(hidden, 0.15, 0.35, 0.7), 1 - 0.25 * glasses)),
-        ("hold still", _mark(sway_mm(fit) * forward**2, 0.75, 1.5, 3.0)),
+        ("hold still", _mark(sway_mm(fit) * forward**2, 0.55, 1.1, 2.3)),
     ]
     advice = [advice for advice, mark in sorted(marks, key=lambda pair: pair[1]) if mark < _ADVISED_BELOW]
     return Quality(math.prod(mark for _, mark in marks), advice)
 
 
 def _mark(fault: float | np.floating, harmless: float, halving: float, ruinous: float) -> float:
+    if fault <= harmless:
+        return 1.0
     return float(np.interp(fault, (harmless, halving, ruinous), (1, 0.5, 0.05)))

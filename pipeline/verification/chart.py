@@ -14,8 +14,8 @@ CHANNELS = 9
 # Modes, noise (mm) and outlier distance (mm) of each step of the fit.
 _SCHEDULE = ((16, 4.5, 10.0), (84, 3.0, 6.0), (84, 3.0, 5.0))
 _SPREAD_MM = 2.0
-# The noise and outlier distance of weights that need no learning.
-_PLAIN_MM = 2.2, 5.0
+# For weights that need no learning: the noise at each pixel pitch, and the outlier distance.
+_PIXEL_MM, _NOISE_MM, _OUTLIER_MM = (2.3, 3.0), (1.8, 2.25), 5.0
 _PLACES = np.stack(np.meshgrid(np.abs(np.linspace(-2, 2, SIDE)) - 1, np.linspace(-1, 1, SIDE)), axis=-1)
 
 
@@ -50,6 +50,5 @@ def chart(model: FaceModel, surface: RangeImage) -> Chart:
     flat[:, 4], flat[:, 5] = seen, fit.cosines
     flat[:, 6] = np.log(np.clip(pixel_mm, 1.37, 6.8) / 2.5)
     clues[..., 7:] = _PLACES
-    return Chart(
-        relief, seen * model.trust / (1 + np.square(offsets / 5)), model.weights(fit, *_PLAIN_MM), clues, pixel_mm
-    )
+    plain_weights = model.weights(fit, float(np.interp(pixel_mm, _PIXEL_MM, _NOISE_MM)), _OUTLIER_MM)
+    return Chart(relief, seen * model.trust / (1 + np.square(offsets / 5)), plain_weights, clues, pixel_mm)

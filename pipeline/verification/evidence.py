@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nasion.pipeline.arrays import Floats
-from nasion.pipeline.fitting import POSE
+from nasion.pipeline.fitting import POSE, weighted_rows
 from nasion.pipeline.network import Network
 from nasion.pipeline.verification import likelihood
 from nasion.pipeline.verification.chart import CHANNELS, IDENTITY_MODES, SIDE, Chart
@@ -22,7 +22,6 @@ LOG_WEIGHT_LIMIT = 6.0
 # The network knows simulated scans only. On real ones it does best with this share of the say, in the logarithm.
 _NETWORKS_SHARE = np.float32(0.3)
 _NEUTRAL_STIFFNESS, _NEUTRAL_LOG_ODDS = 150.0, 5.0
-_NEGLIGIBLE_WEIGHT = 1e-3
 
 
 class Weigher:
@@ -30,6 +29,7 @@ class Weigher:
 
     def __init__(self, arrays: dict[str, Any]) -> None:
         self._network, self._arrays = Network(arrays, "weigher"), arrays
+        self._basis = np.ascontiguousarray(arrays["basis"])
         self.sensor_mean = arrays.get("sensor_mean", np.zeros(IDENTITY_MODES))
 
     def evidence(self, chart: Chart) -> tuple[Floats, Floats]:
@@ -41,10 +41,9 @@ class Weigher:
         log_weights = np.minimum(blocks.transpose(0, 2, 1, 3).ravel() + arrays["cell_bias"], LOG_WEIGHT_LIMIT)
         learned = chart.closeness * np.exp(log_weights)
         weights = learned**_NETWORKS_SHARE * chart.plain_weights ** (1 - _NETWORKS_SHARE)
-        seen = np.flatnonzero(weights > _NEGLIGIBLE_WEIGHT)
-        roots, rows = np.sqrt(weights[seen]), arrays["basis"][seen]
-        rows *= roots[:, None]
-        gram, pull = (rows.T @ rows).astype(float), ((chart.relief_mm[seen] * roots) @ rows).astype(float)
+        rows = weighted_rows(self._basis, self._basis.shape[1], chart.relief_mm, weights)
+        products = (rows.T @ rows).astype(float)
+        gram, pull = products[:-1, :-1], products[-1, :-1]
         prior = np.exp(outputs[..., :SUMMARY].mean(axis=(0, 1)) @ arrays["nuisance_weight"] + arrays["nuisance_bias"])
         n = len(prior)
         pull -= gram[:, n:] @ self.sensor_mean

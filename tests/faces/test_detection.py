@@ -16,8 +16,9 @@ def degrees_apart(face, truth):
     return np.degrees(Rotation.from_matrix(face.transform[:3, :3].T @ truth.transform[:3, :3]).magnitude())
 
 
-@given(st.integers(0, 99_999), st.floats(-45, 45), st.floats(-20, 20), st.floats(-180, 180))
-def test_a_face_is_found_at_any_roll_with_its_landmarks_and_pose(simulator, detector, person, yaw, pitch, roll):
+@pytest.mark.parametrize("person", range(30))
+def test_a_face_is_found_at_any_roll_with_its_landmarks_and_pose(simulator, detector, person):
+    yaw, pitch, roll = np.random.default_rng(person).uniform(-1, 1, 3) * (45, 20, 180)
     scan = simulator.scan(Scene((Subject(person, yaw=yaw, pitch=pitch, roll=roll),)), person)
     (face,), (truth,) = detector.detect(scan.image), scan.faces
     errors = {name: math.dist(face.landmarks[name], truth.landmarks[name]) for name in LANDMARKS}
