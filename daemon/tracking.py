@@ -34,6 +34,7 @@ class Track:
     evidence: deque[Floats] = field(default_factory=lambda: deque(maxlen=FUSED_FRAMES))
     reference: Floats | None = None
     added: int = 0
+    doubted_since: float | None = None
 
     def clear(self) -> None:
         self.evidence.clear()
@@ -62,15 +63,19 @@ class Tracker:
         broken = [t for t in self.tracks if origin != self.origin or not 0 <= captured_at - t.seen_at <= SILENCE_S]
         events = self._end(broken)
         self.origin = origin
-        nearest = self._nearest_tracks(faces, captured_at)
+        paired = self._pair(faces, templates, captured_at, identifier)
         reports = []
         for index, (face, template) in enumerate(zip(faces, templates, strict=True)):
-            track, fit = nearest.get(index), face.quality.score >= FIT_TO_NAME
-            same = _is_same_face(track, template, identifier) if track and fit else None
+            (track, same), fit = paired.get(index, (None, None)), face.quality.score >= FIT_TO_NAME
             identity = None
             if track and same is not False:
                 identity = _decide(track if same else None, face, template, identifier, top, expected)
-                if track.person_id and identity.person_id not in (None, track.person_id):
+                if same or identity.person_id:
+                    track.doubted_since = None
+                elif fit and track.doubted_since is None:
+                    track.doubted_since = captured_at
+                lapsed = fit and track.doubted_since is not None and captured_at - track.doubted_since > ABSENCE_S
+                if track.person_id and (lapsed or identity.person_id not in (None, track.person_id)):
                     identity = None
             if track is None or identity is None:
                 events += self._end([track] if track else [])
@@ -89,20 +94,24 @@ class Tracker:
     def end_all(self) -> list[Event]:
         return self._end(list(self.tracks))
 
-    def _nearest_tracks(self, faces: Sequence[FaceReport], captured_at: float) -> dict[int, Track]:
-        """By face, the nearest pairs first."""
-        pairs = [
-            (distance_mm, index, place)
-            for index, face in enumerate(faces)
-            for place, track in enumerate(self.tracks)
-            if (distance_mm := math.dist(face.landmarks["nose_tip"], track.nose_tip))
-            <= REACH_MM + SPEED_MM_PER_S * min(captured_at - track.seen_at, 0.3)
-        ]
-        chosen: dict[int, int] = {}
-        for _, index, place in sorted(pairs):
-            if index not in chosen and place not in chosen.values():
-                chosen[index] = place
-        return {index: self.tracks[place] for index, place in chosen.items()}
+    def _pair(
+        self, faces: Sequence[FaceReport], templates: Sequence[Floats], captured_at: float, identifier: Identifier
+    ) -> dict[int, tuple[Track, bool | None]]:
+        """By face, its track and whether it is that track's face. Likeness goes before nearness, as people cross."""
+        pairs = []
+        for index, (face, template) in enumerate(zip(faces, templates, strict=True)):
+            for track in self.tracks:
+                distance_mm = math.dist(face.landmarks["nose_tip"], track.nose_tip)
+                if distance_mm <= REACH_MM + SPEED_MM_PER_S * min(captured_at - track.seen_at, 0.3):
+                    same = _is_same_face(track, template, identifier) if face.quality.score >= FIT_TO_NAME else None
+                    # Somebody else ends a track by taking its very place. From further off they may only hide it.
+                    if same is not False or distance_mm <= REACH_MM:
+                        pairs.append((not (same and track.reference is not None), distance_mm, index, track, same))
+        chosen: dict[int, tuple[Track, bool | None]] = {}
+        for _, _, index, track, same in sorted(pairs, key=lambda pair: pair[:2]):
+            if index not in chosen and all(track is not taken for taken, _ in chosen.values()):
+                chosen[index] = track, same
+        return chosen
 
     def _end(self, tracks: list[Track]) -> list[Event]:
         ended = {track.number for track in tracks}

@@ -30,11 +30,12 @@ def watching(tmp_path_factory):
         faces = Detector().detect(laser_scan(*people, take=take))
         return [FaceReport.of(face) for face in faces], [identifier.verifier.template(face.surface) for face in faces]
 
-    def play(frames, poor=()):
+    def play(frames, poor=(), blurred=()):
         tracker, shown, events = Tracker("camera"), [], []
         for number, (at, people) in enumerate(frames):
             faces, templates = seen(people, 1 + number % 2)
             faces = [replace(face, quality=Quality(0.0, [])) for face in faces] if number in poor else faces
+            templates = [template * (0.001 if number in blurred else 1) for template in templates]
             faces, news = tracker.see(faces, templates, at, "live", identifier)
             shown.append({face.track: names.get(face.identity.person_id, face.identity.decision) for face in faces})
             events += [(type(event).__name__, event.track, names.get(event.person_id)) for event in news]
@@ -69,6 +70,22 @@ def test_a_poor_frame_stays_on_the_track_without_a_name(watching):
 def test_two_people_keep_a_track_each(watching):
     shown, _ = watching([(0.1 * n, (1, 2)) for n in range(4)])
     assert all(frame == shown[0] for frame in shown) and sorted(shown[0].values()) == ["sim-01", "sim-02"]
+
+
+def test_two_people_who_swap_places_keep_their_tracks(watching):
+    shown, events = watching([(0, (1, 2)), (0.2, (1, 2)), (0.4, (2, 1)), (0.6, (1, 2))])
+    assert all(frame == shown[0] for frame in shown) and len(events) == 4
+
+
+def test_a_passer_by_does_not_end_the_track_of_whom_they_hide(watching):
+    shown, _ = watching([(0, (1,)), (0.2, (7, 8)), (0.4, (1,))])
+    assert shown[0] == shown[2] == {1: "sim-01"} and 1 not in shown[1]
+
+
+def test_a_named_track_lapses_once_its_frames_no_longer_bear_it_out(watching):
+    shown, events = watching([(0, (1,)), *((0.4 * n, (7,)) for n in range(1, 5))], blurred=range(1, 5))
+    assert shown == [{1: "sim-01"}, *[{1: "undecided"}] * 3, {2: "undecided"}]
+    assert events[2:] == [("Left", 1, "sim-01"), ("Entered", 2, None)]
 
 
 def test_a_clock_that_jumps_starts_a_new_track(watching):
