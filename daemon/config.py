@@ -12,6 +12,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from nasion.daemon.dashboard.settings import DashboardSettings
+from nasion.daemon.mistakes import in_plain_words
 from nasion.daemon.protocol.wire import SOURCE_ID_PATTERN, Role
 from nasion.daemon.state import StateFolder, default_state
 from nasion.drivers.registry import load_driver
@@ -22,6 +23,13 @@ from nasion.pipeline.identifier import FALSE_ACCEPT_RATE
 
 LARGEST_FILE_BYTES = 1 << 20
 Typed = TypeVar("Typed")
+_SLIPS = {
+    "[\u2018-\u201e]": "it has curly quotes, so type straight ones",
+    r'"[^"]*\\': "a backslash between double quotes is an escape, so use single quotes",
+    r"=\s*(True|False)\b": "true and false are in lower case",
+    r"=\s*\d+,\d": "a number takes a decimal point, and no comma",
+    r"=\s*(?!true|false)[A-Za-z/~.]": "text and paths go in quotes",
+}
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -61,8 +69,13 @@ class Settings(Table, frozen=True):
     journal: JournalSettings = JournalSettings()
     workers: WorkerSettings = field(default_factory=WorkerSettings)
     dashboard: DashboardSettings = DashboardSettings()
-    listen: dict[Role, Annotated[str, Meta(pattern=r"^tcp://.+:\d{1,5}$")]] = {}
+    listen: dict[Role, str] = {}
     sources: dict[str, SourceEntry] = {}
+
+    def __post_init__(self) -> None:
+        for role, address in self.listen.items():
+            if not re.fullmatch(r"tcp://.+:\d{1,5}", address):
+                raise ValueError(f"{address!r} is not an address such as tcp://0.0.0.0:7501 - at `listen.{role}`")
 
     @property
     def folder(self) -> StateFolder:
@@ -111,9 +124,15 @@ def _read(file: Path) -> Settings:
     except UnicodeError as error:
         raise NasionError(f"{file}: not UTF-8 text, which TOML has to be; save it as UTF-8") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise NasionError(f"{file}: not valid TOML: {error}") from error
+        raise NasionError(f"{file}: not valid TOML: {error}{_advice_on_line(text, str(error))}") from error
     except NasionError as error:
         raise NasionError(f"{file}: {error}") from error
+
+
+def _advice_on_line(text: str, error: str) -> str:
+    place = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1 if place else -1]
+    return next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
 
 
 def settings_from_table(table: dict[str, Any], base: Path = Path()) -> Settings:
@@ -140,8 +159,7 @@ def _typed(table: dict[str, Any], kind: type[Typed], base: Path) -> Typed:
     try:
         return msgspec.convert(table, kind, dec_hook=path)
     except msgspec.ValidationError as error:
-        words = str(error).replace("Object contains unknown field", "unknown setting").replace("`$.", "`")
-        raise NasionError(words.replace("Object missing required field", "missing setting")) from error
+        raise NasionError(in_plain_words(error, kind, "setting")) from error
 
 
 def _name_for(folder: Path, taken: dict[str, SourceEntry]) -> str:

@@ -69,6 +69,16 @@ def test_the_state_folder_brings_its_own_settings(tmp_path):
         ("[[sources]]\ndriver = 'watch'", "[sources.NAME]"),
         ("state = 3", "path"),
         ("state = station", "line 1"),
+        ("state = /srv/station\n", "go in quotes"),
+        ("state = \u201cstation\u201d", "curly quotes"),
+        ('state = "C:\\Users"', "single quotes"),
+        ("[dashboard]\r\nenabled = False\r\n", "lower case"),
+        ("[recognition]\nfalse_accept_rate = 0,001", "decimal point"),
+        ("[recognition]\nverification = 'Conde'", "choose from: conde, default"),
+        ("[recognition]\nfalse-accept-rate = 0.01", "choose from: detection, verification, false_accept_rate"),
+        ("[listen]\nworkers = 'tcp://127.0.0.1:7502'", "subscriber, worker"),
+        ("[listen]\nworker = '127.0.0.1:7502'", "such as tcp://"),
+        ("[journal]\nkeep_days = '7'", "expected a number, got text"),
     ],
 )
 def test_a_mistake_is_refused_with_its_place(tmp_path, text, cause):
