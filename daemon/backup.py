@@ -90,6 +90,7 @@ def take_over(
         for change in gallery.changes():
             if change.kind == "forgotten" and change.person_id in names:
                 restored.forget(change.person_id, change.by)
+                erasure.blank_file_names(other, names[change.person_id], progress)
         erasure.catch_up(state, other, restored, progress)
         erasure.scrub_candidates(other, progress=progress)
         erasure.wipe_if_due(other)

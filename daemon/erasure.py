@@ -1,7 +1,6 @@
 """Taking things out of a state folder for good, and keeping its journal in step with the gallery."""
 
 import math
-import re
 import shutil
 import time
 from collections.abc import Callable
@@ -10,16 +9,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from nasion.daemon.client import Client
+from nasion.daemon.file_names import speller, without_file_name
 from nasion.daemon.journal import LAST, Journal
 from nasion.daemon.protocol.events import Erased, Event, PersonChanged, Result
 from nasion.daemon.protocol.requests import Copies, Erase, FollowGallery, NoteCopy
 from nasion.daemon.protocol.wire import Message
 from nasion.daemon.state import InUseError, StateFolder
 from nasion.daemon.transport import Address
+from nasion.drivers.watch.spool import discard_waiting
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery import Gallery
 from nasion.pipeline.gallery_file import Change
-from nasion.pipeline.names import name_key
 
 Progress = Callable[[], None]
 # Erasing millions of events takes minutes.
@@ -38,6 +38,9 @@ def follow_gallery(state: StateFolder, forgotten_name: str | None = None) -> lis
             catch_up(state, journal, gallery)
         scrub_candidates(journal)
         blank_file_names(journal, forgotten_name)
+        if forgotten_name:
+            for folder in state.spool.glob("*"):
+                discard_waiting(folder, speller(forgotten_name))
         return Copies(copies(journal))
 
     return list(at_station(state, FollowGallery(forgotten_name), directly).copies)
@@ -104,17 +107,13 @@ def scrub_candidates(journal: Journal, within_s: float = math.inf, progress: Pro
 
 
 def blank_file_names(journal: Journal, name: str | None, progress: Progress = lambda: None) -> None:
-    """A scan that was not recognised, or was rejected, may still be filed under its subject's name."""
-    words = re.findall(r"[^\W_]+", name_key(name or ""))
-    if not words:
+    if not name:
         return
-    # Whole words only, so that forgetting p1 leaves p10 alone. A number may follow letters, as in maria2.wrl.
-    ending = r"(?![^\W_])" if words[-1][-1].isdigit() else r"(?![^\W\d_])"
-    spelled, after = re.compile(r"(?<![^\W_])" + r"[\W_]*".join(words) + ending), 0
+    spells, after = speller(name), 0
     while rows := journal.sources(after, 10 * _BATCH):
-        named = [journal.read(seq - 1, 1)[0] for seq, source in rows if spelled.search(name_key(source))]
+        named = [journal.read(seq - 1, 1)[0] for seq, source in rows if spells(source)]
         if named:
-            journal.rewrite([replace(e, source="") for e in named if isinstance(e, Result)], {"wipe_due": True})
+            journal.rewrite([without_file_name(e) for e in named if isinstance(e, Result)], {"wipe_due": True})
         after = rows[-1][0]
         progress()
 

@@ -88,7 +88,7 @@ class Core:
         batch, notes = self._batch, self.recognition.notes
         if not (batch.events or notes):
             return
-        settled = [(task, _outcome(result)) for _, task, result, _ in batch.results if task.frame.policy == "every"]
+        settled = [(task, _outcome(task)) for _, task, _, _ in batch.results if task.frame.policy == "every"]
         ledger = [(frame_digest(task.frame.source_id, task.frame.frame_id), outcome) for task, outcome in settled]
         # A camera's ordinary frames are not worth a wait for the disk each. The next checkpoint syncs them.
         ordinary = sum(task.frame.policy == "latest" and not notable for _, task, _, notable in batch.results)
@@ -226,8 +226,10 @@ class Core:
             log.info("result", source_id=lane.source_id, seq=result.seq, faces=decisions)
 
 
-def _outcome(result: Result) -> Outcome:
-    return "done" if result.error is None else "rejected"
+def _outcome(task: Task) -> Outcome:
+    """A source keeps a copy of what was rejected, which must not outlive a forgetting."""
+    rejected = task.analysis and task.analysis.error is not None
+    return "rejected" if rejected and not task.crossed_forgetting else "done"
 
 
 def _has_stopped_streaming(lane: Lane) -> bool:

@@ -6,6 +6,8 @@ enrolment counts from the very next result, and that a frame in flight cannot br
 
 import hashlib
 import time
+from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from msgspec.structs import replace
 
 from nasion.daemon.bus.lanes import Task
 from nasion.daemon.config import Settings
+from nasion.daemon.file_names import speller, without_file_name
 from nasion.daemon.journal import Journal
 from nasion.daemon.protocol.events import Check, Event, Left, Methods, Result
 from nasion.daemon.protocol.frames import Frame
@@ -34,6 +37,11 @@ class Recognition:
         self.names: dict[str, str] = {}
         self.notes: dict[str, Any] = {}
         self.trackers: dict[str, Tracker] = {}
+        # When each was forgotten, for scans taken by then that still wait at their source. This is never stored.
+        self._forgotten: list[tuple[float, Callable[[str], bool]]] = []
+        if self.methods.verification == "conde":
+            # Each track trains an SVM, and the first would stop the bus for as long as this takes.
+            import_module("sklearn.svm")
         self.reload()
 
     def reload(self) -> None:
@@ -47,7 +55,9 @@ class Recognition:
         earlier, self.identifier = self.identifier, self.identifier.refreshed(self._gallery)
         if self.identifier is earlier:
             return False
+        known = dict(self.names)
         self._read_names()
+        self._forgotten += [(time.time(), speller(known[gone])) for gone in known.keys() - self.names.keys()]
         for track in (track for tracker in self.trackers.values() for track in tracker.tracks):
             if track.person_id and track.person_id not in self.names:
                 track.person_id = None
@@ -89,8 +99,7 @@ class Recognition:
             check = Check(expected, passed=[identity.person_id for identity in identities] == [expected])
             self.expect(Expect(frame.source_id, None))
         result = Result(
-            # Somebody was forgotten while this was under way, and a file is often named after its subject.
-            source="" if task.crossed_forgetting and faces and not all(i.person_id for i in identities) else frame.name,
+            source=frame.name,
             error=analysis.error,
             faces=faces,
             source_id=frame.source_id,
@@ -104,6 +113,11 @@ class Recognition:
             skipped=self._skipped_before(frame),
             expected=check,
         )
+        # Somebody was forgotten while this was under way, and a file is often named after its subject.
+        spelled = any(frame.captured_at <= at and spells(frame.name) for at, spells in self._forgotten)
+        task.crossed_forgetting |= spelled
+        if spelled or (task.crossed_forgetting and not all(identity.person_id for identity in identities)):
+            result = without_file_name(result)
         return result, events
 
     def expect(self, request: Expect) -> None:

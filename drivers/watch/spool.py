@@ -7,6 +7,7 @@ import threading
 import time
 import zlib
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -154,6 +155,13 @@ class Spool:
         self.offer(entry)
 
 
+def discard_waiting(folder: Path, is_unwanted: Callable[[str], bool]) -> None:
+    """Delete a spool's copies by their files' names. A file that is still in the watched folder is taken again."""
+    for entry in _entries_in(folder / "waiting"):
+        if is_unwanted(entry.name):
+            (folder / "waiting" / entry.frame_id).unlink(missing_ok=True)
+
+
 def _write(path: Path, entry: Entry, file: ScanFile) -> bool:
     part = path.with_suffix(".part")
     try:
@@ -181,6 +189,8 @@ def _read(path: Path, entry: Entry) -> ScanFile | None:
 def _entries_in(folder: Path) -> list[Entry]:
     entries = []
     for path in folder.glob("*"):
+        if path.suffix == ".part":
+            continue
         try:
             with path.open("rb") as file:
                 header = json.loads(file.readline())

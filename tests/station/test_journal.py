@@ -83,11 +83,12 @@ def test_history_and_erasure_by_time(journal, tmp_path):
 
 def test_a_forgotten_name_leaves_the_file_names_that_spell_it(journal):
     spelled = ["Ana María/1.wrl", "ANA_MARI\u0301A2.wrl", "2027-anamaría.ply", "p1_a.wrl"]
-    others = ["Ana Maríana.wrl", "diana maría.wrl", "p10.wrl", "top1.wrl"]
+    spelled += ["ana_maria.wrl", "María, Ana.wrl", "mueller.obj", "muller.obj"]
+    others = ["Ana Maríana.wrl", "diana maría.wrl", "p10.wrl", "top1.wrl", "take_01/sim-02.wrl"]
     journal.append([result(source=source) for source in spelled + others])
-    for name in "Ana María", "P1":
+    for name in "Ana María", "P1", "Müller", "sim-01", "?":
         erasure.blank_file_names(journal, name)
-    assert [event.source for event in journal.read(0, 10)] == [""] * 4 + others
+    assert [event.source for event in journal.read(0, 20)] == [""] * len(spelled) + others
 
 
 def test_a_forgotten_candidate_is_scrubbed_in_turns_that_survive_a_restart(journal, tmp_path):

@@ -68,6 +68,32 @@ def test_a_scan_in_flight_does_not_bring_a_forgotten_person_back(start):
     assert station.traces_of("sim-01") == []
 
 
+def test_rejected_and_stalled_files_keep_no_forgotten_name(start, export, nasion, tmp_path):
+    station = start(people=[1], watch={"stall_s": 2})
+    assert "sim-01" in station.show(ScanFile(export(1, suffix=".png")), name="sim-01.png").error
+    nasion("backup", tmp_path / "copy.tar", "--state", station.state)
+    (station.watched / "sim-01 cut.wrl").write_bytes(export(1)[:9000])
+    until(lambda: list(station.state.glob("spool/*/waiting/*")))
+    station.client.ask(Forget(station.people["sim-01"]))
+    assert all(result.error for result in station.wait_for(2))
+    until(lambda: not list(station.state.glob("spool/*/waiting/*")))
+    assert station.traces_of("sim-01") == []
+    (station.watched / "sim-01 cut.wrl").unlink()
+    nasion("restore", tmp_path / "copy.tar", "--yes", "--state", station.state)
+    assert station.traces_of("sim-01") == []
+    assert station.show(laser_scan(1), name="sim-01 is back").source == "sim-01 is back"
+
+
+def test_a_stopped_station_keeps_no_waiting_copy_under_a_forgotten_name(start, export, nasion):
+    station = start(people=[1], watch={}, workers={"count": 0})
+    for name in "sim-01.wrl", "other.wrl":
+        (station.watched / name).write_bytes(export(1))
+    until(lambda: station.traces_of("sim-01.wrl") and station.traces_of("other.wrl"))
+    start.stop()
+    nasion("people", "forget", "sim-01", "--state", station.state)
+    assert station.traces_of("sim-01") == [] and station.traces_of("other.wrl")
+
+
 def test_forgetting_at_a_stopped_station_and_with_a_gallery_elsewhere(start, nasion, tmp_path, export):
     (tmp_path / "scan.wrl").write_bytes(export(1, take=0))
     station = start(gallery=str(tmp_path / "elsewhere"))
