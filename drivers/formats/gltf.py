@@ -106,9 +106,9 @@ def _buffer(file: ScanFile, buffer: Any, binary: bytes | memoryview) -> bytes | 
     elif address.startswith("data:"):
         data = base64.b64decode(address.partition(",")[2])
     elif (name := buffer_name(address)) is None:
-        raise ScanError(f"its geometry is at {address[:80]!a}, outside its folder; export it as GLB")
+        raise ScanError(f"its geometry is at {address[:80]!r}, outside its folder; export it as GLB")
     elif (data := file.beside(name)) is None:
-        raise IncompleteScanError(f"its geometry is in {name[:80]!a}, which is not beside it; copy that too")
+        raise IncompleteScanError(f"its geometry is in {name[:80]!r}, which is not beside it; copy that too")
     if len(data) < buffer["byteLength"]:
         raise cut_short(f"a buffer holds {len(data):,} of {buffer['byteLength']:,} bytes")
     return data

@@ -32,13 +32,13 @@ def intrinsics_of(file: ScanFile) -> Intrinsics:
     found = None
     for name in names:
         if (content := file.beside(name)) is not None:
-            found = f"its camera file {name!a}", _fields(f"its camera file {name!a}", content)
+            found = (title := f"its camera file {name!r}"), _fields(title, content)
             # A JSON file of the image's name may hold something else, such as labels.
             if _CAMERA_KEYS & found[1].keys():
                 break
     if found is None:
         raise IncompleteScanError(
-            f"a depth image needs its camera: put {names[0]!a} or 'intrinsics.json' beside it, "
+            f"a depth image needs its camera: put {names[0]!r} or 'intrinsics.json' beside it, "
             f"or name a file with --intrinsics; {_REMEDY}"
         )
     return _intrinsics(*found)

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from itertools import accumulate
 
 import lzf
 import numpy as np
@@ -20,7 +21,7 @@ def read(file: ScanFile) -> Geometry:
         raise cut_short("its header has no end") if len(content) < 1024 else damaged("it has no PCD header")
     count, names, types, repeats = _header(content[: end.start()])
     encoding, wanted = end[1].lower(), [names.index(axis) for axis in "xyz"]
-    offsets = np.cumsum([0] + [kind.itemsize * repeat for kind, repeat in zip(types, repeats, strict=True)]).tolist()
+    offsets = [0, *accumulate(kind.itemsize * repeat for kind, repeat in zip(types, repeats, strict=True))]
     if encoding == b"ascii":
         text = file.text()
         values, stated = numbers.floats(text, end.end() - 3 * (content[0] == 0xEF)), count * sum(repeats)
@@ -34,6 +35,10 @@ def read(file: ScanFile) -> Geometry:
         # Early versions of the library began the points on the second page; later ones pad the end instead.
         paged = len(content) == _PAGE + count * offsets[-1] and any(content[end.end() - _PAGE :])
         start = _PAGE if paged and end.end() < _PAGE and not any(content[end.end() : _PAGE]) else end.end()
+        x = wanted[0]
+        if wanted == [x, x + 1, x + 2] and types[x] == types[x + 1] == types[x + 2]:
+            rows = np.ndarray((count, 3), types[x], content, start + offsets[x], (offsets[-1], types[x].itemsize))
+            return Geometry(rows, likely_units="m")
         columns = [np.ndarray(count, types[i], content, start + offsets[i], offsets[-1:]) for i in wanted]
     else:
         planes = _unpacked(content, end.end(), count * offsets[-1])

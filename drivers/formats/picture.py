@@ -1,4 +1,4 @@
-"""Depth images as PNG, TIFF and PGM, through Pillow."""
+"""Depth images as PNG, TIFF and PGM. All but the usual PNG go through Pillow."""
 
 import re
 import warnings
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from nasion.drivers.formats import limits
+from nasion.drivers.formats import limits, png
 from nasion.drivers.formats.depth import depth_image, not_depth
 from nasion.drivers.formats.errors import ScanError, cut_short, library_errors
 from nasion.drivers.formats.files import holds_depth
@@ -26,6 +26,8 @@ def read(file: ScanFile) -> RangeImage:
         raise not_depth("a JPEG photograph")
     if content.startswith(b"\x89PNG") and content.rfind(b"IEND\xaeB`\x82") < 0:
         raise cut_short("it has no end mark")
+    if png.is_plain_depth(content):
+        return depth_image(file, png.pixels(content))
     if not (header := _PGM_HEADER.match(content)) and content.startswith((b"P2", b"P5")):
         raise cut_short("its header is not whole")
     if header and 255 < int(header[1]) < 65535:

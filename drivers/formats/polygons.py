@@ -29,7 +29,8 @@ def triangulate(points: Floats, corners: Ints) -> Ints:
 def checked(triangles: Ints, point_count: int) -> Ints:
     """Triangles from elsewhere, once their number and indices are known to be in range."""
     limits.TRIANGLES.check(len(triangles))
-    if len(triangles) and not 0 <= triangles.min() <= triangles.max() < point_count:
+    is_signed = triangles.dtype.kind != "u"
+    if len(triangles) and not (triangles.max() < point_count and (not is_signed or triangles.min() >= 0)):
         raise no_such_point(point_count)
     return np.ascontiguousarray(triangles, np.int32)
 

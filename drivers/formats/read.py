@@ -2,7 +2,6 @@
 
 import os
 import stat
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -10,6 +9,7 @@ from importlib import import_module
 from pathlib import Path, PurePath
 
 import numpy as np
+from isal import isal_zlib
 
 from nasion.drivers.formats import limits
 from nasion.drivers.formats.errors import DamagedScanError, IncompleteScanError, ScanError, cut_short, damaged
@@ -113,19 +113,19 @@ def _reader_of(name: PurePath, content: bytes) -> str:
 
 def _unpacked(packed: bytes) -> bytes:
     pieces, size, step = [], 0, 2**14
-    stream = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    stream = isal_zlib.decompressobj(isal_zlib.MAX_WBITS | 16)
     try:
         for start in range(0, len(packed), step):
             chunk = packed[start : start + step]
             while chunk and not (stream.eof and not chunk.strip(b"\0")):
                 if stream.eof:
-                    stream = zlib.decompressobj(zlib.MAX_WBITS | 16)
+                    stream = isal_zlib.decompressobj(isal_zlib.MAX_WBITS | 16)
                 pieces.append(stream.decompress(chunk))
                 chunk, size = stream.unused_data, size + len(pieces[-1])
             limits.UNPACKED_BYTES.check(size)
             if size > limits.FREELY_UNPACKED_BYTES:
                 limits.PACKING_RATIO.check(size // (start + step))
-    except zlib.error as error:
+    except isal_zlib.error as error:  # type: ignore[misc]
         raise damaged("its gzip packing is broken") from error
     if not stream.eof:
         raise cut_short("its gzip packing has no end")

@@ -121,3 +121,8 @@ def test_what_is_written_is_read_back(tmp_path, scanned, name):
     image = read_scan(tmp_path / name)
     np.testing.assert_allclose(image.depth_mm, scanned.image.depth_mm, atol=0.03)
     assert image.camera == scanned.image.camera
+
+
+def test_advice_spells_a_file_name_as_it_is(read):
+    with pytest.raises(IncompleteScanError, match=r"put 'Zoë\.json'"):
+        read("Zoë.png", PNG)
