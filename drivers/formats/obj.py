@@ -11,7 +11,10 @@ from nasion.drivers.formats.scan_file import Geometry, ScanFile
 from nasion.drivers.formats.units import units_in_comment
 from nasion.pipeline.arrays import Floats, Ints
 
-_STATED_COUNTS = re.compile(rb"^# Vertices: (\d{1,12})\s+# Faces: (\d{1,12})", re.MULTILINE)
+# As MeshLab and Open3D write them.
+_STATED_COUNTS = re.compile(
+    rb"^# (?:Vertices|number of vertices): (\d{1,12})\s+# (?:Faces|number of triangles): (\d{1,12})", re.MULTILINE
+)
 
 
 def read(file: ScanFile) -> Geometry:

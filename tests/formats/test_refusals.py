@@ -171,3 +171,12 @@ def test_fuzzed_files_are_read_or_refused_without_a_stray_index(tmp_path):
 def test_telling_scan_files_apart_loads_nothing_heavy():
     code = "import sys; from nasion.drivers import ScanError, sidecars; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_open3ds_obj_cut_between_lines_is_refused(read, patch):
+    counts = f"# number of vertices: {len(patch[0])}\n# number of triangles: {len(patch[1])}\n"
+    lines = [counts.encode(), *(line for line in exports.obj(*patch).splitlines(True) if not line.startswith(b"#"))]
+    assert len(read("a.obj", b"".join(lines)).triangles) == len(patch[1])
+    for kept in 50, -5:
+        with pytest.raises(IncompleteScanError, match="promises"):
+            read("a.obj", b"".join(lines[:kept]))
