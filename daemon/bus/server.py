@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 
 import structlog
 
@@ -31,19 +32,34 @@ def serve(settings: Settings) -> None:
     """Run until told to stop. The caller holds the state folder's lock."""
     stop, notifier, state = Stop(), Notifier(), settings.folder
     state.use_gallery(settings.gallery)
-    with (
-        Journal(state.journal) as journal,
-        Gallery(state.gallery) as gallery,
-        closing(Gateway(state, settings.listen, stop.fileno())) as gateway,
-    ):
-        server = Server(Core(settings, journal, gallery, gateway, notifier.progress))
-        notifier.ready()
-        log.info("listening", state=str(state.path), head=journal.head, **settings.listen)
-        while not stop:
-            server.step()
-            notifier.progress()
-        notifier.stopping()
-        server.finish()
+    while not stop:
+        with (
+            Journal(state.journal) as journal,
+            Gallery(state.gallery) as gallery,
+            closing(Gateway(state, settings.listen, stop.fileno())) as gateway,
+        ):
+            opened = _inode(gallery.file)
+            server = Server(Core(settings, journal, gallery, gateway, notifier.progress))
+            notifier.ready()
+            log.info("listening", state=str(state.path), head=journal.head, **settings.listen)
+            while not stop:
+                server.listen()
+                # An open file outlives its name, and would go on naming people whom no command can reach.
+                if _inode(gallery.file) != opened:
+                    log.warning("the gallery was deleted or replaced, so the bus starts again")
+                    break
+                server.work()
+                notifier.progress()
+            if stop:
+                notifier.stopping()
+            server.finish()
+
+
+def _inode(file: Path) -> int | None:
+    try:
+        return file.stat().st_ino
+    except OSError:
+        return None
 
 
 class Server:
@@ -64,9 +80,11 @@ class Server:
         }
         self._guarded(self._keep_house)
 
-    def step(self) -> None:
+    def listen(self) -> None:
         for letter in self._core.gateway.receive(max(self._housekeeping_at - time.monotonic(), 0) + 0.001):
             self._handle(letter)
+
+    def work(self) -> None:
         if time.monotonic() >= self._housekeeping_at:
             self._guarded(self._keep_house)
         self._guarded(self._core.advance)

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from benchmarks.rig import NASION, journal_of, laser_scan, results_of, running, until
+from benchmarks.rig import NASION, enrol_people, journal_of, laser_scan, results_of, running, until
 from nasion.daemon.protocol.events import Check, PersonChanged
 from nasion.daemon.protocol.requests import Enroll, Expect, Forget, History, ListPeople, Rename
 from nasion.daemon.sender import Sender
@@ -104,6 +104,20 @@ def test_forgetting_at_a_stopped_station_and_with_a_gallery_elsewhere(start, nas
     assert station.traces_of("Quixley") == [] and not list(station.state.glob("recent/*"))
     rows = nasion("tail", "--no-follow", "--events", "--json", "--state", station.state).rows
     assert [row["change"] for row in rows] == ["forgotten"]
+
+
+def test_a_gallery_that_is_replaced_or_deleted_under_a_running_station_names_nobody_more(start, tmp_path):
+    station = start(people=[1])
+    enrol_people(tmp_path / "other", [1, 2])
+    (tmp_path / "other" / "gallery.sqlite").replace(station.state / "gallery" / "gallery.sqlite")
+    until(lambda: station.client.status().people == 2)
+    assert names(station.show(laser_scan(2, take=1))) == ["sim-02"]
+    (station.state / "gallery" / "gallery.sqlite").unlink()
+    until(lambda: station.client.status().people == 0)
+    assert names(station.show(laser_scan(2))) == ["unknown"]
+    enrol_people(station.state / "gallery", [1])
+    assert names(station.show(laser_scan(1, take=1))) == ["sim-01"]
+    assert "Traceback" not in station.log.read_text()
 
 
 def test_enrolment_through_the_bus_keeps_its_gates(station):
