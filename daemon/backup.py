@@ -18,6 +18,7 @@ from nasion.daemon.journal import Journal
 from nasion.daemon.protocol.requests import NoteCopy, Restore
 from nasion.daemon.protocol.wire import as_text
 from nasion.daemon.state import StateFolder, private_folder
+from nasion.daemon.stored import naming
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery import Gallery
 from nasion.pipeline.gallery_file import FILE_NAME as GALLERY
@@ -139,9 +140,8 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 @contextmanager
 def _explained(file: Path) -> Iterator[None]:
     try:
-        yield
-    except OSError as error:
-        raise NasionError(f"{file}: {error.strerror or error}") from error
+        with naming(file):
+            yield
     except sqlite3.DatabaseError as error:
         raise NasionError(f"{file}: {error}") from error
     except (tarfile.TarError, EOFError, KeyError, TypeError, ValueError) as error:

@@ -12,6 +12,7 @@ import zmq
 
 from nasion.daemon.protocol.wire import SOURCE_ID_PATTERN, Role
 from nasion.daemon.state import StateFolder, private_folder
+from nasion.daemon.stored import naming
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.ownership import make_private_file
 
@@ -96,10 +97,8 @@ def _read(path: Path, kind: type[Stored]) -> Stored:
 
 
 def _write_new(path: Path, value: msgspec.Struct) -> None:
-    try:
+    with naming(path):
         if path.exists():
             raise NasionError(f"{path}: exists already, and is left as it is")
         make_private_file(path)
         path.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
-    except OSError as error:
-        raise NasionError(f"{path}: {error.strerror}") from error

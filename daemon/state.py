@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from nasion.daemon.stored import naming
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.ownership import make_private_file, make_private_folder
 
@@ -98,11 +99,9 @@ def private_folder(path: Path) -> Path:
 def exclusive(path: Path, refusal: str, patience_s: float) -> Iterator[None]:
     """Hold a lock that ends with the process, however it ends."""
     deadline = time.monotonic() + patience_s
-    try:
+    with naming(path):
         make_private_file(path)
         file = path.open("ab")
-    except OSError as error:
-        raise NasionError(f"{path}: {error.strerror}") from error
     with file:
         while True:
             try:

@@ -1,6 +1,8 @@
 """Small private files: each is replaced whole, and a JSON one carries a format version."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,9 +18,18 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Turn the system's refusal into one that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise NasionError(f"{path}: {error.strerror or error}") from error
+
+
 def write_private(path: Path, data: bytes) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
+    with naming(path):
         make_private_file(draft)
         with draft.open("wb") as file:
             file.write(data)
@@ -27,8 +38,6 @@ def write_private(path: Path, data: bytes) -> None:
                 file.flush()
                 os.fsync(file.fileno())
         draft.replace(path)
-    except OSError as error:
-        raise NasionError(f"{path}: {error.strerror}") from error
 
 
 def write_stored(path: Path, value: msgspec.Struct) -> None:
