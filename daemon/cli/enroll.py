@@ -1,5 +1,6 @@
 """`nasion enroll`."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from nasion.daemon.find_faces import FindFaces, Found
 from nasion.daemon.many_files import Outcome, Spread, run_files
 from nasion.daemon.reading import Reading, expanded, person_of, scans_of_people
 from nasion.daemon.state import StateFolder
+from nasion.drivers.formats.files import is_scan_file
 from nasion.pipeline.enrolment import Enrolled, Enroller, Sighting
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery import Gallery
@@ -58,6 +60,8 @@ def enroll(
         raise click.UsageError("give NAME with FILE..., or NAME with --result SEQ, or --folder DIR alone")
     if (face is not None and not result) or (result and gallery):
         raise click.UsageError("--face goes with --result, which enrols into the station's own gallery")
+    if name and is_scan_file(name) and os.path.isfile(name):
+        raise click.UsageError(f"the person's name comes first, and {name!r} is a scan: nasion enroll NAME FILE...")
     name = None if name is None else clean_name(name)
     if name and result:
         outcomes = iter([_from_result(state, name, result, face, force)])

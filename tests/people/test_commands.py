@@ -100,6 +100,11 @@ def test_enroll_refuses_an_incomplete_command(nasion, words):
     assert "Error" in nasion("enroll", *words, status=2).stderr
 
 
+def test_a_scan_is_not_taken_for_a_name(nasion, database):
+    assert "name comes first" in nasion("enroll", scan(database, 1), scan(database, 2), status=2).stderr
+    assert nasion("people", "list", "--json").rows == []
+
+
 def test_people_are_listed_renamed_trimmed_and_forgotten(nasion, enrolled, database):
     added = nasion("enroll", "--json", "sim-01", scan(database, 1)).rows[0]
     assert "sim-01_b.png" in nasion("people", "list", "sim-01").stdout
