@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -104,14 +104,6 @@ def shade(image: RangeImage, longest_px: int = 640) -> Picture:
         (camera.cy / stride + 0.5) * down - 0.5,
     )
     return Picture(tones.convert("RGB"), camera, image.transform)
-
-
-def shade_faces(image: RangeImage, faces: Iterable[Mapping[str, Point]], longest_px: int = 640) -> Picture:
-    """`shade`, with each face's landmarks drawn."""
-    picture = shade(image, longest_px)
-    for landmarks in faces:
-        picture.draw_face(landmarks)
-    return picture
 
 
 def _tones(depth: Floats, focal_px: float) -> np.ndarray:

@@ -6,7 +6,7 @@ from PIL import Image
 
 from nasion.pipeline.arrays import rigid, transformed
 from nasion.pipeline.face import Pose
-from nasion.pipeline.picture import BACKGROUND, GREEN, shade, shade_faces
+from nasion.pipeline.picture import BACKGROUND, GREEN, shade
 from nasion.pipeline.range_image import Camera, RangeImage
 
 TO_SCAN = rigid(Pose(20, -10, 70).rotation(), (5.0, -40.0, 300.0))
@@ -38,7 +38,8 @@ def test_light_comes_from_above():
 
 def test_a_face_is_drawn_on_its_landmarks():
     image, middle = square(200, 200)
-    picture = shade_faces(image, [{"nose_tip": tuple(middle)}])
+    picture = shade(image)
+    picture.draw_face({"nose_tip": tuple(middle)})
     x, y = picture.pixels(middle).astype(int).tolist()
     assert Image.open(io.BytesIO(picture.png())).getpixel((x, y)) == GREEN
     assert Image.open(io.BytesIO(picture.jpeg())).size == picture.canvas.size
