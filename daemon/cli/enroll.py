@@ -60,7 +60,7 @@ def enroll(
         raise click.UsageError("give NAME with FILE..., or NAME with --result SEQ, or --folder DIR alone")
     if (face is not None and not result) or (result and gallery):
         raise click.UsageError("--face goes with --result, which enrols into the station's own gallery")
-    if name and is_scan_file(name) and os.path.isfile(name):
+    if name and is_scan_file(name) and os.access(name, os.F_OK):
         raise click.UsageError(f"the person's name comes first, and {name!r} is a scan: nasion enroll NAME FILE...")
     name = None if name is None else clean_name(name)
     if name and result:
