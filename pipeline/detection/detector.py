@@ -33,6 +33,11 @@ class Detector:
 
     def detect(self, scan: Scan) -> list[Face]:
         """Every face in the scan, best first."""
+        if not isinstance(scan, Scan):
+            raise NasionError(
+                f"a {type(scan).__name__} is not a scan: use nasion.drivers.read_scan for a file, from_open3d for "
+                "Open3D geometry, Mesh for points, or RangeImage for depths"
+            )
         faces = self._find_faces(scan) if isinstance(scan, RangeImage) else self._in_mesh(scan)
         return sorted(faces, key=_merit, reverse=True)
 

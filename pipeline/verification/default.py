@@ -26,7 +26,8 @@ _SHORTLIST, _ESTIMATE_DEVIATION = 16, 0.3
 # simulated ones, so a margin is added. It rises with the pixel pitch (mm), since coarse pixels make real strangers
 # look alike; and with the scan's information (nats), since a fine scan's own person scores far above it anyway.
 _MARGINS, _MARGIN_PIXEL_MM, _MARGIN_INFORMATION = (0.0, 7.5), (2.3, 2.8), (48, 62)
-_SHORTFALL = 15.0
+# Half of real scans whose information is this far above the threshold are named; hardly any with less.
+_SHORTFALL = 24.0
 
 
 class DefaultVerifier:
@@ -49,9 +50,9 @@ class DefaultVerifier:
         return {"sensor_mean": self._weigher.sensor_mean + shift}
 
     def fuse(self, templates: Floats) -> Floats:
-        """Consecutive frames share most of their errors, so together they count for little more than one."""
+        """Averages the noise of consecutive frames. They share their other errors, so count for hardly more than one."""
         fused = templates.mean(axis=0)
-        fused[_CASES] *= len(templates) ** 0.2
+        fused[_CASES] *= len(templates) ** 0.1
         return fused
 
     def reference(self, templates: Floats) -> Floats:
@@ -76,7 +77,6 @@ class DefaultVerifier:
         return float(max(coarse, fine)) - math.log(false_accept_rate)
 
     def is_telling(self, template: Floats, threshold: float) -> bool:
-        # A real person scores well short of what the evidence could give at best.
         return likelihood.information(_likelier_case(template)) > threshold + _SHORTFALL
 
 

@@ -117,3 +117,9 @@ def test_depths_as_a_camera_library_gives_them_are_taken(simulator, detector):
 def test_an_unknown_method_is_named():
     with pytest.raises(NasionError, match="viola"):
         Detector("viola")
+
+
+@pytest.mark.parametrize("thing", ["scan.wrl", np.zeros((9, 3))], ids=["path", "array"])
+def test_what_is_not_a_scan_is_told_how_to_become_one(detector, thing):
+    with pytest.raises(NasionError, match="read_scan"):
+        detector.detect(thing)
