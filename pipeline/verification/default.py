@@ -50,7 +50,7 @@ class DefaultVerifier:
         return {"sensor_mean": self._weigher.sensor_mean + shift}
 
     def fuse(self, templates: Floats) -> Floats:
-        """Averages the noise of consecutive frames. They share their other errors, so count for hardly more than one."""
+        """Averages the noise of consecutive frames. Their other errors are shared, so they count for about one."""
         fused = templates.mean(axis=0)
         fused[_CASES] *= len(templates) ** 0.1
         return fused
