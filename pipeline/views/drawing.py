@@ -14,7 +14,8 @@ from nasion.pipeline.zbuffer import draw_triangles
 
 MOST_PIXELS = 2048 * 1024
 _FINEST_PITCH_MM = 1.2
-_COARSEST_PITCH_MM = 2.0
+# Verification is warier of coarse pixels, so a depth camera's exported frame must not be drawn finer than it was taken.
+_COARSEST_PITCH_MM = 3.2
 # Spacing is measured along the surface, most of which slants away from the camera.
 _SLANT = 0.8
 # Up to this many pixels a side, coarse scans are drawn finer than their own spacing, which keeps their vertices' shape.

@@ -4,8 +4,9 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
 
 from nasion.drivers.simulator import Scene, Subject
-from nasion.pipeline import Camera, Mesh, RangeImage
+from nasion.pipeline import Camera, Detector, Mesh, RangeImage
 from nasion.pipeline.arrays import inverted, rigid, transformed
+from nasion.pipeline.verification import load_verifier
 from nasion.pipeline.views import is_single_view, range_images, view_from
 from nasion.pipeline.views.viewpoints import direction_of
 
@@ -140,3 +141,16 @@ def test_a_fine_scan_is_drawn_no_finer_than_needed():
 )
 def test_next_to_nothing(points):
     assert all(np.count_nonzero(view.depth_mm) < 50 for view in range_images(Mesh(points)))
+
+
+@pytest.mark.parametrize("is_cloud", [False, True])
+def test_a_coarse_frame_is_judged_as_warily_once_exported_and_recentred(simulator, is_cloud):
+    scene = Scene((Subject(3, (0.0, 0.0, 1200.0)),), "depth-camera", 120, 150, 365)
+    frame = simulator.scan(scene, seed=1).image
+    points = frame.points() - frame.points().mean(axis=0)
+    verifier = load_verifier("default")
+    own, exported = (
+        verifier.threshold(verifier.template(Detector().detect(scan)[0].surface), 1e-4)
+        for scan in (frame, Mesh(points) if is_cloud else Mesh(points, frame.triangles(30.0)))
+    )
+    assert exported == pytest.approx(own, abs=1)
