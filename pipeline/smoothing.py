@@ -59,11 +59,13 @@ def roughness_mm(image: RangeImage) -> float:
     """The sensor's noise: how far the typical point lies from the mean of its four neighbours. Edges do not count."""
     depth = image.depth_mm
     middle = depth[1:-1, 1:-1]
-    offsets = np.abs((depth[:-2, 1:-1] + depth[2:, 1:-1] + depth[1:-1, :-2] + depth[1:-1, 2:]) / 4 - middle)[middle > 0]
+    above, below, left, right = depth[:-2, 1:-1], depth[2:, 1:-1], depth[1:-1, :-2], depth[1:-1, 2:]
+    inside = (middle > 0) & (above > 0) & (below > 0) & (left > 0) & (right > 0)
+    offsets = np.abs((above + below + left + right) / 4 - middle)[inside]
     if not len(offsets):
         return 0.0
     # Not the median: between a depth camera's steps most offsets are exactly 0.
-    kept = len(offsets) * 4 // 5
+    kept = min(np.count_nonzero(middle) * 4 // 5, len(offsets) * 9 // 10)
     return float(np.partition(offsets, kept)[: kept + 1].mean())
 
 

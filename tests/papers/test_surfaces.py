@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nasion.pipeline import smoothing
+from nasion.pipeline import Camera, RangeImage, smoothing
 from nasion.pipeline.orthographic import Grid
 from nasion.pipeline.pca import principal_components
 
@@ -71,3 +71,13 @@ def test_principal_components_are_the_covariances_eigenvectors():
     assert mean == pytest.approx(vectors.mean(axis=0), abs=1e-5)
     assert basis @ np.cov(vectors.T, bias=True) @ basis.T == pytest.approx(np.diag(variances), abs=1e-3)
     assert len(basis) == 11 and (np.diff(variances) < 0).all()
+
+
+def test_holes_do_not_make_a_clean_scan_rough():
+    rng = np.random.default_rng(0)
+    depth = rng.normal(1200, 0.2, (100, 100))
+    whole, holed = (
+        smoothing.roughness_mm(RangeImage(depth * (rng.random(depth.shape) >= lost), Camera(600, 600, 50, 50)))
+        for lost in (0, 0.15)
+    )
+    assert holed == pytest.approx(whole, abs=0.05)

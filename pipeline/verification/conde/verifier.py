@@ -18,7 +18,7 @@ from nasion.pipeline.verification.conde.fitting import fit_subspace
 from nasion.pipeline.verification.conde.subspace import COMPONENTS, Subspace, svm_scores, train_person_svm
 
 # Raise this when a change to the code alters templates.
-_REVISION = 1
+_REVISION = 2
 _ROUGH, _ODDNESS, _USABLE = range(COMPONENTS, COMPONENTS + 3)
 # Real strangers score higher than simulated ones: they share whatever sets their sensor apart from the cohort's.
 # The wider margin is for rough scans and for odd ones, as a depth camera's are even when it smooths them.
@@ -72,13 +72,19 @@ class CondeVerifier:
         one_in_1000, per_decade, _ = self._arrays["score_statistics"][rough].tolist()
         # Look-alikes make the tail heavier than a normal curve's: it falls tenfold in about equal steps.
         threshold = one_in_1000 + per_decade * math.log10(1e-3 / false_accept_rate)
-        threshold += max(_MARGINS[rough], float(np.interp(template[_ODDNESS], _FROM_ODDNESS, _MARGINS)))
+        threshold += _margin(template)
         return threshold if template[_USABLE] else max(threshold, _OUT_OF_REACH)
 
     def is_telling(self, template: Floats, threshold: float) -> bool:
-        """Whether a fair share of such scans of an enrolled person would pass."""
-        _, per_decade, own = self._arrays["score_statistics"][int(template[_ROUGH])].tolist()
+        """Whether a fair share of such scans of an enrolled person would pass. An unusual face is no poor scan."""
+        rough = int(template[_ROUGH])
+        _, per_decade, own = self._arrays["score_statistics"][rough].tolist()
+        threshold -= _margin(template) - _MARGINS[rough]
         return bool((own + per_decade) * np.linalg.norm(template[:COMPONENTS]) >= threshold)
+
+
+def _margin(template: Floats) -> float:
+    return max(_MARGINS[int(template[_ROUGH])], float(np.interp(template[_ODDNESS], _FROM_ODDNESS, _MARGINS)))
 
 
 def _usable(templates: Floats) -> Floats:
