@@ -65,7 +65,7 @@ def roughness_mm(image: RangeImage) -> float:
     if not len(offsets):
         return 0.0
     # Not the median: between a depth camera's steps most offsets are exactly 0.
-    kept = min(np.count_nonzero(middle) * 4 // 5, len(offsets) * 9 // 10)
+    kept = min(int(np.count_nonzero(middle)) * 4 // 5, len(offsets) * 9 // 10)
     return float(np.partition(offsets, kept)[: kept + 1].mean())
 
 
