@@ -25,7 +25,7 @@ _SHORTLIST, _ESTIMATE_DEVIATION = 16, 0.3
 # A true likelihood ratio lets strangers past -log(rate) at no more than that rate. Real scans are not quite the
 # simulated ones, so a margin is added. It rises with the pixel pitch (mm), since coarse pixels make real strangers
 # look alike; and with the scan's information (nats), since a fine scan's own person scores far above it anyway.
-_MARGINS, _MARGIN_PIXEL_MM, _MARGIN_INFORMATION = (0.0, 7.5), (2.3, 2.8), (48, 62)
+_MARGINS, _MARGIN_PIXEL_MM, _MARGIN_INFORMATION = (4.0, 7.5), (2.3, 2.8), (48, 62)
 # Half of real scans whose information is this far above the threshold are named; hardly any with less.
 _SHORTFALL = 24.0
 

@@ -41,7 +41,7 @@ def test_real_people_are_told_apart(real_scans):
 
 
 def test_no_real_stranger_gets_a_name(real_scans, detector, verifier):
-    """Every probe against every other person, at the threshold of a gallery of 20."""
+    """Every scan against every other person, at the threshold of a gallery of 20."""
     truth = json.loads((real_scans / "truth.json").read_text())
     for name in "kinect-near", "kinect-far":
         found = [(row, detector.detect(read_scan(real_scans / row["file"]))) for row in truth if row["set"] == name]
@@ -51,7 +51,7 @@ def test_no_real_stranger_gets_a_name(real_scans, detector, verifier):
         for row, template in templates:
             rows, scores = verifier.search(template, references, 3)
             names = {people[i] for i in rows[scores >= verifier.threshold(template, 0.001 / 20)]}
-            passing |= {frozenset((row["person"], other)) for other in names if row["role"] == "probe"}
+            passing |= {frozenset((row["person"], other)) for other in names}
         # kinect-far's p06 and p60 show one head, collar and set of shirt creases.
         one_person = {frozenset(("p06", "p60"))} if name == "kinect-far" else set()
         assert {pair for pair in passing if len(pair) == 2} <= one_person
