@@ -7,6 +7,9 @@ import numpy as np
 from nasion.pipeline.arrays import Floats, Ints, transformed
 from nasion.pipeline.errors import NasionError
 
+# Once glibc has freed a block this large it keeps smaller ones, instead of faulting them in again for every frame.
+np.empty(2**23, np.uint8)
+
 
 @dataclass(frozen=True)
 class Camera:

@@ -33,8 +33,6 @@ class Stages:
 
 @cache
 def _cascade() -> Cascade:
-    # Once glibc has freed a block this large it keeps smaller ones, instead of faulting them in for every frame.
-    np.empty(2**24, np.uint8)
     return Cascade(models.load("detector"))
 
 
