@@ -48,7 +48,8 @@ def detection(sets: dict[str, list[RangeImage]]) -> Iterator[Row]:
         row = {"frames": name, "found": median(len(detector.detect(frame)) for frame in frames), "nasion_ms": ours}
         for peer, detect in others.items():
             theirs = frame_ms(detect, frames)
-            row |= {f"{peer}_ms": theirs, f"times_{peer}": round(theirs / ours, 1)}
+            found = median(len(detect(frame)) for frame in frames)
+            row |= {f"{peer}_found": found, f"{peer}_ms": theirs, f"times_{peer}": round(theirs / ours, 1)}
         yield row
 
 

@@ -17,12 +17,15 @@ cv2.setNumThreads(1)
 LIGHT = np.array([0, -0.5, -0.866], np.float32)
 
 
-def _surface(image: RangeImage, blur_mm: float) -> tuple[Floats, Floats, Floats, float]:
-    """The blurred depth, its slopes across and down, and the nearest thing's distance."""
+def _surface(image: RangeImage, blur_mm: float, wanted_pitch_mm: float = 0) -> tuple[Floats, Floats, Floats, float]:
+    """The blurred depth, its slopes across and down, and the nearest thing's distance. 640 × 480 is never resized."""
     depth = image.depth_mm
     sample = depth[::8, ::8]
     near_mm = float(np.percentile(sample[sample > 0], 2))
     pitch_mm = near_mm / image.camera.fx
+    if wanted_pitch_mm and depth.shape != (480, 640):
+        zoom, pitch_mm = pitch_mm / wanted_pitch_mm, wanted_pitch_mm
+        depth = cv2.resize(depth, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
     blurred = cv2.GaussianBlur(np.where(depth > 0, depth, near_mm + 400), (0, 0), blur_mm / pitch_mm)
     across, down = (cv2.Sobel(blurred, cv2.CV_32F, x, 1 - x, scale=1 / (8 * pitch_mm)) for x in (1, 0))
     return blurred, across, down, near_mm
@@ -39,7 +42,7 @@ class Dlib:
 
     @staticmethod
     def picture(image: RangeImage) -> np.ndarray:
-        _, across, down, _ = _surface(image, 4)
+        _, across, down, _ = _surface(image, 4, 1.5)
         lit = (across * LIGHT[0] + down * LIGHT[1] - LIGHT[2]) / np.sqrt(across * across + down * down + 1)
         return (255 * np.clip(lit, 0, 1)).astype(np.uint8)
 
@@ -59,7 +62,7 @@ class MediaPipe:
         self._models = [mediapipe.solutions.face_detection.FaceDetection(model_selection=which) for which in (0, 1)]
 
     def detect(self, image: RangeImage) -> list[Any]:
-        blurred, across, down, near_mm = _surface(image, 2)
+        blurred, across, down, near_mm = _surface(image, 2, 1.5)
         grey = np.clip(1 - (blurred - near_mm) / 180, 0, 1) * (0.7 + 0.3 / np.sqrt(across * across + down * down + 1))
         colour = cv2.cvtColor((255 * grey).astype(np.uint8), cv2.COLOR_GRAY2RGB)
         return [face for model in self._models for face in model.process(colour).detections or []]
