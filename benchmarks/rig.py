@@ -1,5 +1,6 @@
 """What the station's benchmarks and tests share: real processes, simulated scans, and waiting for a condition."""
 
+import gc
 import json
 import os
 import subprocess
@@ -141,6 +142,8 @@ def listening(address, source_ids):
             )
             after = page.cursor
 
+    # A full collection in this process would hold up the cameras that it plays, for 70 ms.
+    gc.freeze()
     thread = threading.Thread(target=listen, args=(client.read(None).head,))
     thread.start()
     try:
