@@ -83,7 +83,10 @@ def open_port(settings: DashboardSettings, state: StateFolder) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for port in ports:
         try:
-            return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+            listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+            # Connections inherit this. Without it a small answer's body waits 40 ms for its header's acknowledgement.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
         except OSError as error:
             failure = error
             if error.errno not in (errno.EADDRINUSE, errno.EACCES):

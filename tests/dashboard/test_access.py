@@ -174,3 +174,12 @@ def test_bad_settings_are_refused(tmp_path, line, cause):
 def test_the_documented_settings(tmp_path):
     (tmp_path / "settings.toml").write_text(examples("dashboard.md", "toml")[0])
     assert place.host_names(load_settings(state=tmp_path).dashboard)[0] == "scanner.lab.example"
+
+
+def test_small_answers_are_sent_at_once(tmp_path):
+    with (
+        place.open_port(DashboardSettings(), StateFolder(tmp_path)) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as connection,
+    ):
+        assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
