@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 HEADS ?= ../shared/data/heads
 REAL_FRAMES ?= $(wildcard ../shared/data/two-people/*.png)
-BENCHMARKS ?= reading people station history dashboard replay colombo conde kills hosts soak
+BENCHMARKS ?= reading people station history dashboard replay kills hosts soak
 LEARN := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m training
 
 .PHONY: demo test lint models bench
@@ -36,6 +36,8 @@ bench: .venv/installed-test .venv/installed-bench
 	.ci/system-packages
 	$(BIN)/python -m benchmarks.faces $(REAL_FRAMES)
 	$(BIN)/python -m benchmarks.accuracy $(wildcard $(HEADS))
+	$(BIN)/python -m benchmarks.colombo $(addprefix --heads ,$(wildcard $(HEADS)))
+	$(BIN)/python -m benchmarks.conde $(addprefix --heads ,$(wildcard $(HEADS)))
 	set -e; for part in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$part; done
 
 .venv/installed: pyproject.toml constraints.txt
