@@ -151,6 +151,9 @@ class Feed:
             page = await self._askers.ask(Read(position.after, PAGE_EVENTS))
         except NasionError:
             return [], position, False
+        # A listener that reads ahead of the feed must not hear of an erasure while its pictures are still served.
+        if any(isinstance(event, PersonChanged | Erased) and event.seq > (newest.after or 0) for event in page.events):
+            self._on_erasure()
         steps, position = position.steps(page)
         return [Line.of(*step) for step in steps], position, (position.after or 0) < page.head
 
