@@ -2,12 +2,14 @@
 
 import json
 import os
+import queue
 import re
 import shlex
 import shutil
 import socket
 import subprocess
 import sys
+import threading
 import urllib.request
 from contextlib import ExitStack
 from pathlib import Path
@@ -101,7 +103,12 @@ class Service:
         self.ear = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
         self.ear.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         self.ear.bind("")
-        self.ear.settimeout(180)
+        # systemd reads at once. Left unread, the socket would drop what comes after its first ten messages.
+        self.heard = queue.SimpleQueue()
+        listener = threading.Thread(target=self._listen)
+        listener.start()
+        stack.callback(listener.join)
+        stack.callback(self.ear.shutdown, socket.SHUT_RD)
         self.log = folder / f"{name}.log"
         log = stack.enter_context(self.log.open("w"))
         environment = {
@@ -115,10 +122,14 @@ class Service:
         )
         stack.callback(self.process.kill)
 
+    def _listen(self):
+        while (message := self.ear.recvmsg(256, 64))[0]:
+            self.heard.put(message)
+
     def hear(self, state):
         """systemd listens to the main process alone."""
         while True:
-            said, ((_, _, credentials),), *_ = self.ear.recvmsg(256, 64)
+            said, ((_, _, credentials),), *_ = self.heard.get(timeout=180)
             assert int.from_bytes(credentials[:4], sys.byteorder) == self.process.pid
             if said.decode() == state:
                 return
