@@ -21,7 +21,7 @@ def draw_triangles(
     _draw(
         np.ascontiguousarray(points, np.float32),
         np.ascontiguousarray(triangles, np.int32),
-        np.array([camera.fx, camera.fy, camera.cx, camera.cy], np.float64),
+        camera.as_array(),
         depth_mm,
         np.empty((0, 0), np.uint8) if labels is None else labels,
         label,

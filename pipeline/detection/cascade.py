@@ -1,12 +1,12 @@
 """Three networks, each larger than the last, that narrow protrusions down to faces and their poses."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nasion.pipeline.arrays import Floats, Ints, cross
 from nasion.pipeline.detection.noses import surroundings
+from nasion.pipeline.detection.overlap import best_apart
 from nasion.pipeline.detection.patches import Window, view_axes
 from nasion.pipeline.network import Network
 from nasion.pipeline.range_image import RangeImage
@@ -17,8 +17,6 @@ LOGIT, OFFSET, FORWARD, UP, GLASSES, OUTPUTS = 0, np.s_[1:4], np.s_[4:7], np.s_[
 OFFSET_UNIT_MM = 20.0
 SIEVE_LOGIT, GLANCE_LOGIT = -1.0, -2.5
 _HOPELESS_LOGIT = -7.0
-# No two noses come closer, so guesses within this are of one face.
-SAME_FACE_MM = 60.0
 
 
 class Guesses(NamedTuple):
@@ -34,16 +32,6 @@ class Guesses(NamedTuple):
 
     def best_apart(self, least_logit: float, apart_mm: float) -> "Guesses":
         return self.take(best_apart(self.tips, self.logits, least_logit, apart_mm))
-
-
-def best_apart(points: Floats, scores: Floats, least_score: float, apart_mm: float) -> Ints:
-    """The rows that pass `least_score` and have no better one kept within `apart_mm`, best first."""
-    left = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > least_score)]
-    kept: dict[int, list[float]] = {}
-    for row, point in zip(left.tolist(), points[left].tolist(), strict=True):
-        if all(math.dist(point, better) > apart_mm for better in kept.values()):
-            kept[row] = point
-    return np.array(list(kept), int)
 
 
 def towards(angles: Floats) -> Floats:

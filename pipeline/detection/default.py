@@ -7,10 +7,11 @@ import numpy as np
 
 from nasion.pipeline import models
 from nasion.pipeline.arrays import Floats, rigid
-from nasion.pipeline.detection.cascade import GLANCE_LOGIT, SAME_FACE_MM, Cascade, Guesses
+from nasion.pipeline.detection.cascade import GLANCE_LOGIT, Cascade, Guesses
 from nasion.pipeline.detection.describe import describe_face
 from nasion.pipeline.detection.landmarks import fit_face, fitted_landmarks
 from nasion.pipeline.detection.noses import protrusions
+from nasion.pipeline.detection.overlap import SAME_FACE_MM
 from nasion.pipeline.detection.quality import agreement, assess
 from nasion.pipeline.face import LANDMARKS, Face
 from nasion.pipeline.fitting import Fit

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from nasion.pipeline.detection.overlap import SAME_FACE_MM, best_apart
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Face
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh, Scan
-
-# Nose tips found in different views of a scan are one face if they lie this close.
-_SAME_FACE_MM = 60.0
 
 
 class Detector:
@@ -44,11 +44,9 @@ class Detector:
     def _in_mesh(self, mesh: Mesh) -> list[Face]:
         from nasion.pipeline import views
 
-        faces: list[Face] = []
         seen = [face for image in views.range_images(mesh) for face in self._find_faces(image)]
-        for face in sorted(seen, key=_merit, reverse=True):
-            if not any(_same(face, kept) for kept in faces):
-                faces.append(face)
+        tips, merits = np.array([face.landmarks["nose_tip"] for face in seen]), np.array([*map(_merit, seen)])
+        faces = [seen[row] for row in best_apart(tips, merits, -np.inf, SAME_FACE_MM)]
         if faces and not views.is_single_view(mesh):
             # A whole head can be looked at from straight in front, wherever it happens to point.
             again = (self._find_faces(views.view_from(mesh, face.transform)) for face in faces)
@@ -62,4 +60,4 @@ def _merit(face: Face) -> float:
 
 
 def _same(face: Face, other: Face) -> bool:
-    return math.dist(face.landmarks["nose_tip"], other.landmarks["nose_tip"]) < _SAME_FACE_MM
+    return math.dist(face.landmarks["nose_tip"], other.landmarks["nose_tip"]) < SAME_FACE_MM

@@ -28,7 +28,7 @@ def own_image(points: Floats, camera: Camera, transform: Floats) -> RangeImage |
     count, strays = _locate(
         np.ascontiguousarray(points, np.float64),
         np.ascontiguousarray(transform[:3, :3]),
-        np.array([camera.fx, camera.fy, camera.cx, camera.cy]),
+        camera.as_array(),
         pixels,
         depths,
     )

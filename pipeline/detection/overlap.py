@@ -1,0 +1,20 @@
+"""Keeping the best of several guesses at one face."""
+
+import math
+
+import numpy as np
+
+from nasion.pipeline.arrays import Floats, Ints
+
+# No two noses come closer, so guesses within this are of one face.
+SAME_FACE_MM = 60.0
+
+
+def best_apart(points: Floats, scores: Floats, least_score: float, apart_mm: float) -> Ints:
+    """The rows that pass `least_score` and have no better one kept within `apart_mm`, best first."""
+    left = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > least_score)]
+    kept: dict[int, list[float]] = {}
+    for row, point in zip(left.tolist(), points[left].tolist(), strict=True):
+        if all(math.dist(point, better) > apart_mm for better in kept.values()):
+            kept[row] = point
+    return np.array(list(kept), int)
