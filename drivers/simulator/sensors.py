@@ -17,7 +17,9 @@ class Sensor:
     """`dark_holes` is the share of hair and brows lost; `baseline_mm` casts a triangulating sensor's shadows.
 
     `side_light_mm` is how much deeper slopes read that face away from a lamp beside the lens. `haze` is the share of
-    pixels just outside an outline that read as specks, and `dropouts` the share lost in patches anywhere.
+    pixels just outside an outline that read as specks, and `dropouts` the share lost in patches anywhere. Timed light
+    comes back late where little of it is direct: `slant_mm` is how much deeper a 60° slope reads, `eyes_mm` the
+    eyes, and `shade_mm` what lies in the lamp's shadow.
     """
 
     noise_mm: float
@@ -34,6 +36,9 @@ class Sensor:
     side_light_mm: float = 0.0
     haze: float = 0.0
     dropouts: float = 0.0
+    slant_mm: float = 0.0
+    eyes_mm: float = 0.0
+    shade_mm: float = 0.0
 
 
 SENSORS = {
@@ -55,6 +60,12 @@ def measure(
     def field(blur_px: float) -> Floats:
         return _smooth_noise(rng, depth.shape, blur_px)
 
+    def spread(values: Floats, blur_mm: float) -> Floats:
+        return ndimage.gaussian_filter(values, blur_mm / pitch_mm, truncate=2)
+
+    def beside_slopes(values: Floats) -> Floats:
+        return np.roll(values, round(rng.uniform(0, 5) / pitch_mm), axis=1)
+
     filled = np.where(seen, depth, depth.max() + 300)
     nearest, farthest = ndimage.minimum_filter(filled, 3), ndimage.maximum_filter(filled, 3)
     edge = farthest - nearest > _JUMP_MM + 4 * pitch_mm
@@ -71,8 +82,15 @@ def measure(
         hollow = np.clip(-_blur_shift(filled, seen & ~edge, 9 / pitch_mm), -3, 12)
         error += sensor.multipath * (hollow + rng.uniform(0, 5) * np.minimum(slope, 2) + rng.normal(0, 2) * dark)
     if sensor.side_light_mm:
-        unlit = np.roll(np.clip(run, 0, 1.5), round(rng.uniform(0, 5) / pitch_mm), axis=1)
-        error += sensor.side_light_mm * ndimage.gaussian_filter(unlit, 2.5 / pitch_mm, truncate=2)
+        error += sensor.side_light_mm * spread(beside_slopes(np.clip(run, 0, 1.5)), 2.5)
+    if sensor.shade_mm:
+        error += sensor.shade_mm * spread(beside_slopes(np.clip(run - rng.uniform(0.5, 1.1), 0, 0.6) / 0.6), 2)
+    if sensor.slant_mm:
+        dimness = np.minimum(np.hypot(1, slope) - 1, 3) ** rng.uniform(0.6, 1.1)
+        error += sensor.slant_mm * spread(dimness, rng.uniform(0.5, 3))
+    if sensor.eyes_mm:
+        soaked = (materials == Material.EYE) + np.float32(rng.uniform(0, 0.7)) * (materials == Material.BROW)
+        error += sensor.eyes_mm * spread(soaked, rng.uniform(3, 9))
     if sensor.warp_mm:
         error += sensor.warp_mm * field(25 / pitch_mm)
     chance = rng.random(depth.shape, np.float32)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nasion.drivers.simulator import Scene, Simulator, Subject
+from nasion.drivers.simulator.sensors import Sensor
 from nasion.drivers.simulator.shapes import Material, rod
 from nasion.pipeline import NasionError
 from nasion.pipeline.face import Pose
@@ -42,6 +43,20 @@ def test_a_laser_loses_hair_brows_and_lenses_but_not_skin(simulator):
 def test_a_depth_camera_reports_steps(simulator):
     depth = simulator.scan(replace(ONE, sensor="depth-camera"), 0).image.depth_mm
     assert np.diff(np.unique(depth)).min() == 2
+
+
+def test_timed_light_reads_eyes_slopes_and_one_side_too_deep(simulator):
+    bald = replace(ONE, subjects=(Subject(1, hair=False, shoulders=False),), sensor=Sensor(0))
+    true = simulator.scan(bald, 0)
+
+    def deeper_mm(**fault):
+        scan = simulator.scan(replace(bald, sensor=Sensor(0, **fault)), 0)
+        return (scan.image.depth_mm - true.image.depth_mm)[70:110, 70:130]
+
+    eyes, slopes, shade = deeper_mm(eyes_mm=10), deeper_mm(slant_mm=5), deeper_mm(shade_mm=10)
+    assert eyes[true.materials[70:110, 70:130] == Material.EYE].mean() > 3 > 10 * eyes[30, 30]
+    assert min(slopes[25, 21:25].max(), slopes[25, 36:40].max()) > 2 * slopes[5, 30] > 0
+    assert shade[25, 33:45].max() > 5 > 5 * shade[25, 18:28].max()
 
 
 def test_clutter_never_hides_a_nose(simulator):
