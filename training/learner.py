@@ -64,6 +64,8 @@ def train(
     `others` are parameters that the loss holds.
     """
     torch.set_num_threads(1)
+    # Where the processor lacks it, half precision is ten times slower.
+    is_halved = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     *hidden, last = stack.weights
     optimisers = [
         torch.optim.Muon(hidden, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
@@ -75,8 +77,8 @@ def train(
         for step, rows in enumerate(batches):
             progress = (number + step / len(batches)) / rounds
             inputs, *targets = (torch.from_numpy(column)[rows] for column in columns)
-            with torch.autocast("cpu", torch.bfloat16):
-                outputs = stack(inputs.bfloat16())
+            with torch.autocast("cpu", torch.bfloat16, enabled=is_halved):
+                outputs = stack(inputs.bfloat16() if is_halved else inputs.float())
             terms = loss(outputs, *targets)
             terms.sum().backward()
             torch.nn.utils.clip_grad_norm_([*stack.parameters(), *others], 1)
