@@ -1,4 +1,4 @@
-"""Charts of the corpus's faces, each with its person's true identity coefficients."""
+"""Charts of simulated sitters, each with the relief of its person's bare, straight face."""
 
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -10,7 +10,8 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from nasion.drivers.simulator.people import Population
+from nasion.drivers.simulator import Simulator
+from nasion.pipeline import models
 from nasion.pipeline.arrays import Floats, rigid
 from nasion.pipeline.detection.describe import face_surface
 from nasion.pipeline.detection.landmarks import fit_face
@@ -18,11 +19,13 @@ from nasion.pipeline.fitting import FaceModel
 from nasion.pipeline.head_model import HeadModel, vertex_normals
 from nasion.pipeline.verification.chart import IDENTITY_MODES, SIDE, chart
 from training import head as head_grid
-from training.common import WORK, heads_folder
-from training.corpus import examples, shard_paths
+from training.common import FIRST_PERSON, WORK, heads_folder
 from training.face_points import skin
+from training.sitters import Sitters, sitting
 
 FITTED_EXPRESSION = 0.7
+FIRST_SITTER, SHARDS, SCANS_A_SHARD = 2 * FIRST_PERSON, 48, 1000
+COLUMNS = "clues", "relief_mm", "closeness", "true_relief_mm"
 
 
 def on_chart(values: Floats) -> Floats:
@@ -44,49 +47,27 @@ def chart_model(head: HeadModel) -> dict[str, Any]:
     return {"points": points, "normals": normals, "trust": skin(points), "modes": modes.astype(np.float16)}
 
 
-class TrueIdentity:
-    """The coefficients that best give a simulated person's real face, and its mirror image."""
-
-    def __init__(self, population: Population, head: HeadModel) -> None:
-        arrays = chart_model(head)
-        points, normals = arrays["points"], arrays["normals"]
-        self._population, self._nearest = population, cKDTree(population.model.mean).query(points)[1]
-        axes = np.eye(3)[:, None]
-        modes = np.r_[on_chart(head.identity), 0.5 * np.cross(axes, points), 50 * axes + 0 * points]
-        # A scan shows how a surface moves along its normal far better than how it slides.
-        metric = (0.1 * np.eye(3) + normals[:, :, None] * normals[:, None]) * (arrays["trust"][:, None, None] + 0.05)
-        weighted = np.einsum("knd,nde->kne", modes, metric).reshape(len(modes), -1)
-        system = weighted @ modes.reshape(len(modes), -1).T + 0.5 * np.eye(len(modes))
-        self._solver = np.linalg.solve(system, weighted)[:IDENTITY_MODES].astype(np.float32)
-
-    def __call__(self, person: int, size: float) -> Floats:
-        shift = (size * self._population.vertices(person) - self._population.model.mean)[self._nearest]
-        mirrored = shift.reshape(SIDE, SIDE, 3)[:, ::-1] * (-1, 1, 1)
-        return np.stack([shift.ravel(), mirrored.ravel()]).astype(np.float32) @ self._solver.T
-
-
-def write_charts(heads: Path, shard: Path) -> None:
-    path = WORK / f"charts-{shard.name}"
-    if path.exists():
-        return
-    head, rng = HeadModel.shipped(), np.random.default_rng(list(shard.name.encode()))
-    arrays = chart_model(head)
-    model, true_identity = (
-        FaceModel(arrays | {"modes": np.float32(arrays["modes"])}),
-        TrueIdentity(Population(heads), head),
-    )
-    rows = []
-    for example in examples([shard]):
-        if example.face is None or example.face[2, 2] > -0.2:
+def write_charts(heads: Path, shard: int) -> None:
+    arrays, rng = chart_model(HeadModel.shipped()), np.random.default_rng(shard)
+    model, simulator = FaceModel(models.widened(arrays)), Simulator(heads)
+    simulator.population = sitters = Sitters(heads)
+    nearest = cKDTree(sitters.model.mean).query(model.points)[1]
+    first, rows = FIRST_SITTER + shard * SCANS_A_SHARD, []
+    for person in range(first, first + SCANS_A_SHARD):
+        scan = sitting(simulator, person)
+        face = scan.faces[0]
+        if face.transform[2, 2] > -0.2:
             continue
         slip = rigid(Rotation.from_rotvec(rng.normal(0, 0.045, 3)).as_matrix(), rng.normal(0, 2, 3))
-        drawn = chart(model, face_surface(example.image, fit_face(example.image, example.face @ slip).to_camera))
+        drawn = chart(model, face_surface(scan.image, fit_face(scan.image, face.transform @ slip).to_camera))
         if drawn.closeness.sum() > 200:
-            rows.append((drawn.relief_mm, drawn.closeness, drawn.clues, true_identity(example.person, example.size)))
-    names = "relief_mm", "closeness", "clues", "identity"
-    np.savez(path, **{name: np.float16(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)})
+            shift = (face.subject.size * sitters.vertices(person) - sitters.model.mean)[nearest]
+            rows.append((drawn.clues, drawn.relief_mm, drawn.closeness, np.sum(shift * model.normals, axis=1)))
+    columns = zip(COLUMNS, zip(*rows, strict=True), strict=True)
+    np.savez(WORK / f"charts-{shard:03}.npz", **{name: np.float16(column) for name, column in columns})
 
 
 if __name__ == "__main__":
+    WORK.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor() as pool:
-        list(pool.map(partial(write_charts, heads_folder(__doc__)), shard_paths()))
+        list(pool.map(partial(write_charts, heads_folder(__doc__)), range(SHARDS)))

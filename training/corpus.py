@@ -1,4 +1,4 @@
-"""The simulated scans from which the detector and the verifier learn, kept on disk between them."""
+"""The simulated scans from which the detector learns, kept on disk."""
 
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -24,8 +24,6 @@ class Example(NamedTuple):
     image: RangeImage
     face: Floats | None
     glasses: bool
-    person: int
-    size: float
 
 
 def write_shard(heads: Path, shard: int) -> None:
@@ -40,7 +38,6 @@ def write_shard(heads: Path, shard: int) -> None:
         shapes=[scan.image.depth_mm.shape for scan in scans],
         cameras=[scan.image.camera.as_array() for scan in scans],
         faces=[scan.faces[0].transform if scan.faces else np.zeros((4, 4)) for scan in scans],
-        people=[(scan.faces[0].person, scan.faces[0].subject.size) if scan.faces else (0, 0) for scan in scans],
         glasses=[(scan.materials == Material.GLASSES).any() for scan in scans],
     )
     path.with_name(f"partial-{shard}.npz").replace(path)
@@ -55,10 +52,10 @@ def examples(paths: list[Path]) -> Iterator[Example]:
         with np.load(path) as shard:
             shapes = shard["shapes"]
             depths = np.split(shard["depths"], np.cumsum(shapes.prod(axis=1))[:-1])
-            columns = (shard[name] for name in ("cameras", "faces", "glasses", "people"))
-            for depth, shape, camera, face, glasses, (person, size) in zip(depths, shapes, *columns, strict=True):
+            columns = (shard[name] for name in ("cameras", "faces", "glasses"))
+            for depth, shape, camera, face, glasses in zip(depths, shapes, *columns, strict=True):
                 image = RangeImage(depth.reshape(shape), Camera(*camera))
-                yield Example(image, face if face.any() else None, glasses, int(person), size)
+                yield Example(image, face if face.any() else None, glasses)
 
 
 if __name__ == "__main__":

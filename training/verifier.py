@@ -4,22 +4,22 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.spatial.distance import cdist
-from torch.nn import Parameter, functional
+from torch.nn import Parameter
 
-from nasion.pipeline import models
 from nasion.pipeline.arrays import Floats
-from nasion.pipeline.fitting import POSE, FaceModel
+from nasion.pipeline.fitting import POSE
 from nasion.pipeline.head_model import HeadModel
 from nasion.pipeline.verification.chart import CHANNELS, IDENTITY_MODES, SIDE
-from nasion.pipeline.verification.evidence import BLOCK, LOG_WEIGHT_LIMIT, SUMMARY
-from training.charts import chart_model
+from nasion.pipeline.verification.evidence import BLOCK, LOG_WEIGHT_LIMIT
+from training.charts import COLUMNS, chart_model
 from training.common import WORK, save_model
 from training.learner import Round, Stack, train
+from training.relief_modes import ReliefModes
 
-ROUNDS = 5
-# Real people vary more than the head model: by this factor, and by smooth bumps (width, height in mm) that it lacks.
-BREADTH, BUMPS, SYMMETRY = 1.3, ((35, 1.6), (13, 0.6)), 0.7
+ROUNDS = 10
+CONVOLUTIONS = [(4, 2, 24), (3, 2, 48), (3, 1, 48), (3, 1, 48), (3, 1, 48), (3, 1, 2 * BLOCK**2)]
+# The identity alone says little about any one cell, and would leave the corrections ragged.
+CELLS_SHARE = 0.3
 
 
 class WeightedGram(torch.autograd.Function):
@@ -44,63 +44,56 @@ class WeightedGram(torch.autograd.Function):
 class Surprise(torch.nn.Module):
     """`Weigher.evidence` with gradients, scored against the truth."""
 
-    def __init__(self, basis: Floats) -> None:
+    def __init__(self, basis: Floats, to_identity: Floats) -> None:
         super().__init__()
-        self.basis, nuisances = torch.from_numpy(basis), basis.shape[1] - IDENTITY_MODES
-        self.cell_bias = Parameter(torch.full((SIDE * SIDE,), -1.5))
-        self.nuisance_weight = Parameter(0.1 * torch.randn(SUMMARY, nuisances))
-        self.nuisance_bias = Parameter(torch.zeros(nuisances))
+        self.basis, self.to_identity = torch.from_numpy(basis), torch.from_numpy(to_identity)
+        self.cell_bias = Parameter(torch.tensor([[-1.5], [0]]).repeat(1, SIDE * SIDE))
 
     def forward(
-        self, outputs: torch.Tensor, relief_mm: torch.Tensor, closeness: torch.Tensor, identity: torch.Tensor
+        self, outputs: torch.Tensor, relief_mm: torch.Tensor, closeness: torch.Tensor, true_relief_mm: torch.Tensor
     ) -> torch.Tensor:
-        """How far the true identity lies from the posterior, and how unsure the posterior is."""
-        log_weights = outputs[..., SUMMARY:].unflatten(-1, (BLOCK, BLOCK)).transpose(2, 3).flatten(1) + self.cell_bias
-        weights = closeness * log_weights.clamp(max=LOG_WEIGHT_LIMIT).exp()
-        prior = (outputs[..., :SUMMARY].mean((1, 2)) @ self.nuisance_weight + self.nuisance_bias).exp()
-        prior = functional.pad(prior, (0, IDENTITY_MODES), value=1).diag_embed()
+        """How far the true identity lies from the posterior, how unsure the posterior is, and the cells' own misfit."""
+        cells = outputs.unflatten(-1, (2, BLOCK, BLOCK)).permute(3, 0, 1, 4, 2, 5).flatten(2)
+        log_weights, errors_mm = cells + self.cell_bias[:, None]
+        log_weights, relief_mm = log_weights.clamp(max=LOG_WEIGHT_LIMIT), relief_mm - errors_mm
+        weights = closeness * log_weights.exp()
+        prior = torch.eye(self.basis.shape[1])
         factor = torch.linalg.cholesky((WeightedGram.apply(self.basis, weights) + prior).double())
         pull = (relief_mm * weights) @ self.basis
         whitened = torch.linalg.solve_triangular(factor, pull.double()[..., None], upper=False)[:, -IDENTITY_MODES:]
-        sureness = factor[:, -IDENTITY_MODES:, -IDENTITY_MODES:]
+        sureness, identity = factor[:, -IDENTITY_MODES:, -IDENTITY_MODES:], true_relief_mm.float() @ self.to_identity
         miss = (sureness.mT @ identity.double()[..., None] - whitened).square().mean((1, 2))
-        # Heavy-tailed, so that one failed fit does not outweigh a batch.
-        return torch.stack([2 * (1 + (miss - 1) / 4).log().mean(), -sureness.diagonal(0, 1, 2).log().mean()])
+        # Both misses are heavy-tailed, so that one failed fit does not outweigh a batch.
+        left_mm = self._unposed(relief_mm - true_relief_mm, weights.detach())
+        by_cell = closeness * (2.5 * (left_mm.square() * log_weights.exp()).log1p() - log_weights / 2)
+        misfit = CELLS_SHARE * by_cell.sum() / closeness.float().sum()
+        return torch.stack([2 * ((miss - 1) / 4).log1p().mean(), -sureness.diagonal(0, 1, 2).log().mean(), misfit])
 
-
-def broadened(identity: Floats, points: Floats, trust: Floats) -> Floats:
-    """The strongest modes (n, k) of the identity modes and the bumps together."""
-    covariance = identity @ identity.T
-    for width_mm, height_mm in BUMPS:
-        near, mirrored = (np.exp(-cdist(points, points * (x, 1, 1), "sqeuclidean") / 2 / width_mm**2) for x in (1, -1))
-        covariance = covariance + height_mm**2 * (near + SYMMETRY * mirrored) / (1 + SYMMETRY / 3)
-    roots = np.sqrt(trust)
-    variances, modes = np.linalg.eigh(roots[:, None] * covariance * roots)
-    return BREADTH * (covariance * roots) @ (modes / np.sqrt(np.abs(variances) + 1e-9))[:, : -IDENTITY_MODES - 1 : -1]
+    def _unposed(self, relief_mm: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        pose = self.basis[:, :POSE]
+        gram = (weights @ (pose[:, :, None] * pose[:, None]).flatten(1)).unflatten(1, (POSE, POSE)) + torch.eye(POSE)
+        return relief_mm - torch.linalg.solve(gram, (relief_mm.detach() * weights) @ pose) @ pose.T
 
 
 def main() -> None:
     shards = [dict(np.load(path)) for path in sorted(WORK.glob("charts-*.npz"))]
-    charts = {name: np.concatenate([shard.pop(name) for shard in shards]) for name in list(shards[0])}
+    charts = {name: np.concatenate([shard.pop(name) for shard in shards]) for name in COLUMNS}
     arrays, rng = chart_model(HeadModel.shipped()), np.random.default_rng(0)
-    pose, identity, expression = np.split(FaceModel(models.widened(arrays)).jacobian, [POSE, POSE + IDENTITY_MODES], 1)
-    nuisance = np.c_[pose * np.float32([0.3, 0.3, 0.3, 20, 20, 20]), expression]
+    modes = ReliefModes(arrays, charts["true_relief_mm"])
 
     def draw_round() -> Round:
         """Mirrors half of the charts, in place."""
         flipped = np.flatnonzero(rng.random(len(charts["clues"])) < 0.5)
-        for name in "clues", "relief_mm", "closeness":
-            square = charts[name].reshape(len(charts[name]), SIDE, SIDE, -1)
+        for column in charts.values():
+            square = column.reshape(len(column), SIDE, SIDE, -1)
             square[flipped] = square[flipped, :, ::-1]
-        charts["identity"][flipped] = charts["identity"][flipped, ::-1]
-        return charts["clues"], charts["relief_mm"], charts["closeness"], charts["identity"][:, 0]
+        return tuple(charts.values())
 
-    convolutions = [(4, 2, 16), (3, 2, 40), (3, 1, 40), (3, 1, 40), (3, 1, SUMMARY + BLOCK**2)]
-    stack, surprise = Stack((SIDE, SIDE, CHANNELS), convolutions, []), Surprise(np.c_[nuisance, identity])
+    stack = Stack((SIDE, SIDE, CHANNELS), CONVOLUTIONS, [])
+    surprise = Surprise(modes.basis, modes.to_identity)
     train(stack, draw_round, ROUNDS, surprise, 48, list(surprise.parameters()))
-    learned = {name: parameter.detach().numpy() for name, parameter in surprise.named_parameters()}
-    basis = np.c_[nuisance, broadened(identity, arrays["points"], arrays["trust"])].astype(np.float16)
-    save_model("verifier", arrays | stack.arrays("weigher") | learned | {"basis": basis})
+    learned = {"basis": modes.basis.astype(np.float16), "cell_bias": surprise.cell_bias.detach().numpy()}
+    save_model("verifier", arrays | stack.arrays("weigher") | learned)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,6 @@ CHANNELS = 9
 # Modes, noise (mm) and outlier distance (mm) of each step of the fit.
 _SCHEDULE = ((16, 4.5, 10.0), (84, 3.0, 6.0), (84, 3.0, 5.0))
 _SPREAD_MM = 2.0
-# For weights that need no learning: the noise at each pixel pitch, and the outlier distance.
-_PIXEL_MM, _NOISE_MM, _OUTLIER_MM = (2.3, 3.0), (1.8, 2.25), 5.0
 _PLACES = np.stack(np.meshgrid(np.abs(np.linspace(-2, 2, SIDE)) - 1, np.linspace(-1, 1, SIDE)), axis=-1)
 
 
@@ -23,12 +21,10 @@ class Chart(NamedTuple):
     """`relief_mm` (SIDE²,) is the scan's height over the mean face. `clues` (SIDE, SIDE, CHANNELS) tell how good it is.
 
     `closeness` (SIDE²,) is 1 where the scan lies on the fitted face, and 0 where it is far off or missing.
-    `plain_weights` (SIDE²,) are the precisions that fitting would give.
     """
 
     relief_mm: Floats
     closeness: Floats
-    plain_weights: Floats
     clues: Floats
     pixel_mm: float
 
@@ -50,5 +46,4 @@ def chart(model: FaceModel, surface: RangeImage) -> Chart:
     flat[:, 4], flat[:, 5] = seen, fit.cosines
     flat[:, 6] = np.log(np.clip(pixel_mm, 1.37, 6.8) / 2.5)
     clues[..., 7:] = _PLACES
-    plain_weights = model.weights(fit, float(np.interp(pixel_mm, _PIXEL_MM, _NOISE_MM)), _OUTLIER_MM)
-    return Chart(relief, seen * model.trust / (1 + np.square(offsets / 5)), plain_weights, clues, pixel_mm)
+    return Chart(relief, seen * model.trust / (1 + np.square(offsets / 5)), clues, pixel_mm)

@@ -22,12 +22,15 @@ _PIXEL_MM, _CASE_ODDS, _CASES = 0, np.s_[1:3], np.s_[3:]
 _ESTIMATE, _LOG_ODDS, _EVIDENCE = np.s_[:IDENTITY_MODES], IDENTITY_MODES, np.s_[IDENTITY_MODES + 1 :]
 # In a large gallery only the likeliest people are scored in full, picked as if each estimate were this far off.
 _SHORTLIST, _ESTIMATE_DEVIATION = 16, 0.3
+# Two faces that are rare in the same way score high. But what is rare in the model may be common at a site, through its
+# people or its lens, so rarity earns no more than this (nats).
+_MOST_RARITY = 20.0
 # A true likelihood ratio lets strangers past -log(rate) at no more than that rate. Real scans are not quite the
 # simulated ones, so a margin is added. It rises with the pixel pitch (mm), since coarse pixels make real strangers
 # look alike; and with the scan's information (nats), since a fine scan's own person scores far above it anyway.
-_MARGINS, _MARGIN_PIXEL_MM, _MARGIN_INFORMATION = (4.0, 7.5), (2.3, 2.8), (48, 62)
+_MARGINS, _MARGIN_PIXEL_MM, _MARGIN_INFORMATION = (4.0, 8.5), (2.3, 2.8), (48, 62)
 # Half of real scans whose information is this far above the threshold are named; hardly any with less.
-_SHORTFALL = 24.0
+_SHORTFALL = 21.0
 
 
 class DefaultVerifier:
@@ -68,6 +71,8 @@ class DefaultVerifier:
         joint = np.stack([likelihood.log_odds(enrolled + case) for case in cases], axis=1)
         by_case = joint - likelihood.log_odds(cases) + odds - np.logaddexp(*odds)
         scores = np.logaddexp(*by_case.T) - references[rows, _LOG_ODDS]
+        rarity = references[rows, _ESTIMATE] @ likelihood.best_estimate(_likelier_case(template)) / 2
+        scores -= np.maximum(rarity - _MOST_RARITY, 0)
         best = np.argsort(-scores, kind="stable")[:top]
         return rows[best], scores[best]
 

@@ -33,9 +33,12 @@ def test_faces_are_found_in_real_scans(real_scans):
 def test_real_people_are_told_apart(real_scans):
     verified = score(real_scans, "verify")
     near, far = verified["kinect-near"], verified["kinect-far"]
-    assert near["all_eer_pct"] <= 7
-    assert far["frontal_eer_pct"] <= 4
-    assert far["all_eer_pct"] <= 10
+    for scores, (frontal_eer, eer, rank1, named) in (near, (3, 7, 95, 80)), (far, (4, 10, 86, 72)):
+        assert scores["frontal_eer_pct"] <= frontal_eer
+        assert scores["all_eer_pct"] <= eer
+        assert scores["all_rank1_pct"] >= rank1
+        assert scores["frontal_named_pct"] >= named
+    assert near["wrong_names"] == 0
     assert verified["vivid"]["frontal_named_pct"] == 100
     assert not any(row["scores_depend_on_gallery"] for row in verified.values())
 

@@ -3,6 +3,7 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from nasion.drivers.simulator import Scene, Subject
+from nasion.drivers.simulator.sensors import Sensor
 from nasion.pipeline.verification import likelihood, load_verifier
 from nasion.pipeline.verification.chart import IDENTITY_MODES
 
@@ -27,21 +28,45 @@ def references(template, verifier):
     return np.array([verifier.reference(template(person)[None]) for person in range(PEOPLE)])
 
 
+@pytest.fixture(scope="module")
+def named(template, verifier, references):
+    """How many people are named after a change. Each must come first, and no stranger may pass."""
+
+    def count(**change):
+        total = 0
+        for person in range(PEOPLE):
+            probe = template(person, seed=1 + person, **change)
+            rows, scores = verifier.search(probe, references, 2)
+            threshold = verifier.threshold(probe, 0.001 / PEOPLE)
+            assert rows[0] == person
+            assert scores[1] < threshold
+            total += scores[0] >= threshold
+        return total
+
+    return count
+
+
 @pytest.mark.parametrize(
     "change",
     [{}, {"expression": 0.7}, {"yaw": 35, "roll": 90}, {"hat": True}, {"scene": {"sensor": "depth-camera"}}],
     ids=str,
 )
-def test_people_are_told_apart_from_one_scan(template, verifier, references, change):
-    named = 0
-    for person in range(PEOPLE):
-        probe = template(person, seed=1 + person, **change)
-        rows, scores = verifier.search(probe, references, 2)
-        threshold = verifier.threshold(probe, 0.001 / PEOPLE)
-        assert rows[0] == person
-        assert scores[1] < threshold
-        named += scores[0] >= threshold
-    assert named >= PEOPLE - 1
+def test_people_are_told_apart_from_one_scan(named, change):
+    assert named(**change) >= PEOPLE - 1
+
+
+def test_most_people_enrolled_by_laser_are_named_through_a_camera_that_bends_faces(named):
+    timed_light = Sensor(1.3, 0.4, 0.6, 4, multipath=0.4, flying=0.5, slant_mm=6, eyes_mm=9, shade_mm=10)
+    assert named(scene={"sensor": timed_light, "focal_px": 560}) >= 0.75 * PEOPLE
+
+
+@pytest.mark.parametrize("size", [0.85, 1.1])
+def test_strangers_are_not_alike_for_sharing_a_rare_size(template, verifier, size):
+    scene = {"sensor": "depth-camera", "focal_px": 520, "columns": 140, "rows": 140}
+    scans = np.array([template(person, scene=scene, size=size) for person in range(40)])
+    crowd = np.array([verifier.reference(scan[None]) for scan in scans])
+    for scan in scans:
+        assert verifier.search(scan, crowd, 2)[1][1] < verifier.threshold(scan, 0.001)
 
 
 def test_a_score_is_the_same_in_any_gallery(template, verifier, references):
@@ -104,3 +129,11 @@ def test_the_score_is_the_log_likelihood_ratio_of_two_gaussian_measurements(veri
     assert verifier.search(as_template(a), verifier.reference(as_template(b)[None])[None], 1)[1][0] == pytest.approx(
         expected, abs=1e-3
     )
+
+
+def test_sharing_a_rare_shape_earns_only_so_much(verifier):
+    def score(deviations):
+        template = as_template(likelihood.packed(50 * np.eye(IDENTITY_MODES), np.full(IDENTITY_MODES, 50 * deviations)))
+        return verifier.search(template, verifier.reference(template[None])[None], 1)[1][0]
+
+    assert score(0) + 5 < score(0.5) < score(3) < score(0) + 30
