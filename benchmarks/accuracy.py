@@ -52,20 +52,21 @@ def verification(simulator: Simulator, detector: Detector) -> dict[str, object]:
     enrolled = {person: found for person in range(PEOPLE) if (found := template(person, 0)) is not None}
     references, people = np.array([verifier.reference(t[None]) for t in enrolled.values()]), np.array(list(enrolled))
     scores, owners = np.full((PEOPLE * PROBES_EACH, PEOPLE), -np.inf), np.arange(PEOPLE).repeat(PROBES_EACH)
-    for row, person in zip(scores, owners, strict=True):
+    thresholds = np.full((len(owners), 1), np.inf)
+    for row, threshold, person in zip(scores, thresholds, owners, strict=True):
         if (probe := template(person, rng.uniform(0.2, 1))) is not None:
             ranked, row_scores = verifier.search(probe, references, PEOPLE)
-            row[people[ranked]] = row_scores
+            row[people[ranked]], threshold[0] = row_scores, verifier.threshold(probe, FALSE_ACCEPT_RATE / PEOPLE)
     same = owners[:, None] == np.arange(PEOPLE)
     genuine, impostor = np.sort(scores[same]), np.sort(scores[~same])
     accepted = 1 - np.searchsorted(impostor, genuine) / len(impostor)
-    threshold = verifier.threshold(enrolled[people[0]], FALSE_ACCEPT_RATE / PEOPLE)
+    passing = scores >= thresholds
     return {
         "people": PEOPLE,
         "probes": len(owners),
         "eer_pct": round(100 * np.maximum(np.arange(len(genuine)) / len(genuine), accepted).min(), 3),
-        "named_pct": round(100 * np.mean(genuine >= threshold), 1),
-        "strangers_passing": int(np.sum(impostor >= threshold)),
+        "named_pct": round(100 * np.mean(passing[same]), 1),
+        "strangers_passing": int(np.sum(passing[~same])),
     }
 
 
