@@ -21,12 +21,14 @@ class Chart(NamedTuple):
     """`relief_mm` (SIDE²,) is the scan's height over the mean face. `clues` (SIDE, SIDE, CHANNELS) tell how good it is.
 
     `closeness` (SIDE²,) is 1 where the scan lies on the fitted face, and 0 where it is far off or missing.
+    `turn_degrees` is how far the face points away from the scanner.
     """
 
     relief_mm: Floats
     closeness: Floats
     clues: Floats
     pixel_mm: float
+    turn_degrees: float
 
 
 def chart(model: FaceModel, surface: RangeImage) -> Chart:
@@ -46,4 +48,6 @@ def chart(model: FaceModel, surface: RangeImage) -> Chart:
     flat[:, 4], flat[:, 5] = seen, fit.cosines
     flat[:, 6] = np.log(np.clip(pixel_mm, 1.37, 6.8) / 2.5)
     clues[..., 7:] = _PLACES
-    return Chart(relief, seen * model.trust / (1 + np.square(offsets / 5)), clues, pixel_mm)
+    facing, place = fit.to_camera[:3, 2], fit.to_camera[:3, 3]
+    turn_degrees = np.degrees(np.arctan2(np.linalg.norm(np.cross(facing, place)), -facing @ place))
+    return Chart(relief, seen * model.trust / (1 + np.square(offsets / 5)), clues, pixel_mm, turn_degrees)

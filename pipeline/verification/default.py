@@ -16,8 +16,8 @@ from nasion.pipeline.verification.evidence import Weigher
 
 # Raise this when a change to the code makes stored templates stale; a change to the arrays does so by itself.
 _REVISION = 1
-# A template is the pixel pitch, the log odds of an expression and of none, then the evidence in each case.
-_PIXEL_MM, _CASE_ODDS, _CASES = 0, np.s_[1:3], np.s_[3:]
+# A template is the pixel pitch, the turn, the log odds of an expression and of none, then the evidence in each case.
+_PIXEL_MM, _TURN_DEGREES, _CASE_ODDS, _CASES = 0, 1, np.s_[2:4], np.s_[4:]
 # A reference is the best estimate, its log odds, then the evidence.
 _ESTIMATE, _LOG_ODDS, _EVIDENCE = np.s_[:IDENTITY_MODES], IDENTITY_MODES, np.s_[IDENTITY_MODES + 1 :]
 # In a large gallery only the likeliest people are scored in full, picked as if each estimate were this far off.
@@ -29,6 +29,8 @@ _MOST_RARITY = 20.0
 # simulated ones, so a margin is added. It rises with the pixel pitch (mm), since coarse pixels make real strangers
 # look alike; and with the scan's information (nats), since a fine scan's own person scores far above it anyway.
 _MARGINS, _MARGIN_PIXEL_MM, _MARGIN_INFORMATION = (4.0, 8.5), (2.3, 2.8), (48, 62)
+# Two faces turned the same way share the sensor's errors, so a turn (degrees) adds a further margin.
+_TURN_MARGINS, _MARGIN_TURN_DEGREES = (0.0, 2.5), (15, 25)
 # Half of real scans whose information is this far above the threshold are named; hardly any with less.
 _SHORTFALL = 21.0
 
@@ -45,7 +47,8 @@ class DefaultVerifier:
     def template(self, surface: RangeImage) -> Floats:
         drawn = chart(self._model, surface)
         evidence, odds = self._weigher.evidence(drawn)
-        return np.concatenate([[drawn.pixel_mm], odds - odds.max(), evidence.ravel()], dtype=np.float32)
+        view = drawn.pixel_mm, drawn.turn_degrees
+        return np.concatenate([view, odds - odds.max(), evidence.ravel()], dtype=np.float32)
 
     def fit_sensor_mean(self, templates: Floats) -> dict[str, Any]:
         """The arrays that move the average of a site's faces, as its sensor shows them, to the model's mean."""
@@ -79,7 +82,8 @@ class DefaultVerifier:
     def threshold(self, template: Floats, false_accept_rate: float) -> float:
         coarse = np.interp(template[_PIXEL_MM], _MARGIN_PIXEL_MM, _MARGINS)
         fine = np.interp(likelihood.information(_likelier_case(template)), _MARGIN_INFORMATION, _MARGINS)
-        return float(max(coarse, fine)) - math.log(false_accept_rate)
+        turned = np.interp(template[_TURN_DEGREES], _MARGIN_TURN_DEGREES, _TURN_MARGINS)
+        return float(max(coarse, fine) + turned) - math.log(false_accept_rate)
 
     def is_telling(self, template: Floats, threshold: float) -> bool:
         return likelihood.information(_likelier_case(template)) > threshold + _SHORTFALL

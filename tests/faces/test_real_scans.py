@@ -5,6 +5,7 @@ import sys
 import numpy as np
 
 from nasion.drivers import read_scan
+from nasion.pipeline.enrolment import FIT_TO_ENROL
 
 
 def score(real_scans, *words):
@@ -44,15 +45,16 @@ def test_real_people_are_told_apart(real_scans):
 
 
 def test_no_real_stranger_gets_a_name(real_scans, detector, verifier):
-    """Every scan against every other person, at the threshold of a gallery of 20."""
+    """Every scan against every scan that is enrolled or fit to be, at the threshold of a gallery of 20."""
     truth = json.loads((real_scans / "truth.json").read_text())
     for name in "kinect-near", "kinect-far":
         found = [(row, detector.detect(read_scan(real_scans / row["file"]))) for row in truth if row["set"] == name]
-        templates = [(row, verifier.template(faces[0].surface)) for row, faces in found if faces]
-        enrolled = {row["person"]: verifier.reference(t[None]) for row, t in templates if row["role"] == "enrol"}
-        people, references, passing = list(enrolled), np.array(list(enrolled.values())), set()
-        for row, template in templates:
-            rows, scores = verifier.search(template, references, 3)
+        templates = [(row, faces[0], verifier.template(faces[0].surface)) for row, faces in found if faces]
+        fit = [(row, t) for row, face, t in templates if row["role"] == "enrol" or face.quality.score >= FIT_TO_ENROL]
+        people, references = [row["person"] for row, _ in fit], np.array([verifier.reference(t[None]) for _, t in fit])
+        passing = set()
+        for row, _, template in templates:
+            rows, scores = verifier.search(template, references, len(people))
             names = {people[i] for i in rows[scores >= verifier.threshold(template, 0.001 / 20)]}
             passing |= {frozenset((row["person"], other)) for other in names}
         # kinect-far's p06 and p60 show one head, collar and set of shirt creases.

@@ -11,7 +11,7 @@ PEOPLE = 12
 
 
 def as_template(evidence):
-    return np.concatenate([[1.6, 0, 0], evidence, evidence], dtype=np.float32)
+    return np.concatenate([[1.6, 0, 0, 0], evidence, evidence], dtype=np.float32)
 
 
 @pytest.fixture(scope="module")
