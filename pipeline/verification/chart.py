@@ -1,5 +1,6 @@
 """A scan laid out on the face model's square grid of points, where every cell is the same place on every face."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -49,5 +50,5 @@ def chart(model: FaceModel, surface: RangeImage) -> Chart:
     flat[:, 6] = np.log(np.clip(pixel_mm, 1.37, 6.8) / 2.5)
     clues[..., 7:] = _PLACES
     facing, place = fit.to_camera[:3, 2], fit.to_camera[:3, 3]
-    turn_degrees = np.degrees(np.arctan2(np.linalg.norm(np.cross(facing, place)), -facing @ place))
+    turn_degrees = math.degrees(math.atan2(np.linalg.norm(np.cross(facing, place)), -facing @ place))
     return Chart(relief, seen * model.trust / (1 + np.square(offsets / 5)), clues, pixel_mm, turn_degrees)

@@ -15,7 +15,7 @@ from nasion.pipeline.verification.chart import IDENTITY_MODES, chart
 from nasion.pipeline.verification.evidence import Weigher
 
 # Raise this when a change to the code makes stored templates stale; a change to the arrays does so by itself.
-_REVISION = 1
+_REVISION = 2
 # A template is the pixel pitch, the turn, the log odds of an expression and of none, then the evidence in each case.
 _PIXEL_MM, _TURN_DEGREES, _CASE_ODDS, _CASES = 0, 1, np.s_[2:4], np.s_[4:]
 # A reference is the best estimate, its log odds, then the evidence.
