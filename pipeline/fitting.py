@@ -31,6 +31,11 @@ class Fit:
     offsets_mm: Floats
     cosines: Floats
 
+    def towards_scanner(self) -> list[float]:
+        """The unit vector from the face to the scanner, in model axes: left, up and forward."""
+        tip = self.to_camera[:3, 3]
+        return (-tip @ self.to_camera[:3, :3] / np.linalg.norm(tip)).tolist()
+
 
 class FaceModel:
     """`points` and `normals` (n, 3), `modes` (k, n, 3) for standard normal weights, and each point's `trust` (n,)."""

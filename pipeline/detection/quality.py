@@ -57,10 +57,9 @@ def sway_mm(fit: Fit) -> float:
 
 def assess(image: RangeImage, fit: Fit, glasses: bool) -> Quality:
     """The score is the product of one mark for each thing that can go wrong; a low mark gives advice."""
-    tip = fit.to_camera[:3, 3]
-    left, up, forward = (-tip @ fit.to_camera[:3, :3] / np.linalg.norm(tip)).tolist()
+    left, up, forward = fit.towards_scanner()
     yaw, pitch = math.degrees(math.atan2(-left, forward)), math.degrees(math.asin(max(min(-up, 1), -1)))
-    pixel_mm = tip[2] / min(image.camera.fx, image.camera.fy)
+    pixel_mm = fit.to_camera[2, 3] / min(image.camera.fx, image.camera.fy)
     facing = _middle() & (fit.cosines > STEEPEST_COSINE)
     offsets, count = fit.offsets_mm[facing], np.count_nonzero(facing) or 1
     pixels = image.camera.project(transformed(face_model().points[facing], fit.to_camera))

@@ -49,6 +49,6 @@ def chart(model: FaceModel, surface: RangeImage) -> Chart:
     flat[:, 4], flat[:, 5] = seen, fit.cosines
     flat[:, 6] = np.log(np.clip(pixel_mm, 1.37, 6.8) / 2.5)
     clues[..., 7:] = _PLACES
-    facing, place = fit.to_camera[:3, 2], fit.to_camera[:3, 3]
-    turn_degrees = math.degrees(math.atan2(np.linalg.norm(np.cross(facing, place)), -facing @ place))
+    left, up, forward = fit.towards_scanner()
+    turn_degrees = math.degrees(math.atan2(math.hypot(left, up), forward))
     return Chart(relief, seen * model.trust / (1 + np.square(offsets / 5)), clues, pixel_mm, turn_degrees)
