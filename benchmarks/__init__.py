@@ -2,7 +2,7 @@
 
 import os
 
-from nasion.daemon.numpy_settings import NUMPY_SETTINGS
+from nasion.daemon.runtime.process import NUMPY_SETTINGS
 
 # One thread for nasion and peers alike.
 os.environ |= NUMPY_SETTINGS | {"OMP_NUM_THREADS": "1"}

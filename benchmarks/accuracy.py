@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from nasion.drivers.simulator import Scene, Simulator, Subject, random_scene
 from nasion.pipeline import Detector
-from nasion.pipeline.identifier import FALSE_ACCEPT_RATE
+from nasion.pipeline.gallery.identifier import FALSE_ACCEPT_RATE
 from nasion.pipeline.verification import load_verifier
 
 SCANS, PEOPLE, PROBES_EACH = 1000, 400, 3

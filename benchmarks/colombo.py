@@ -12,12 +12,12 @@ import numpy as np
 
 from nasion.drivers.simulator import Scene, SimulatedScan, Simulator, Subject
 from nasion.pipeline import models
-from nasion.pipeline.arrays import Floats, inverted, transformed
 from nasion.pipeline.detection import colombo
 from nasion.pipeline.detection.colombo import search
 from nasion.pipeline.detection.colombo.face_space import error_rates
 from nasion.pipeline.detection.colombo.fitting import label_triangles
 from nasion.pipeline.detection.colombo.settings import DEFAULT, WITHOUT_REMEDIES, Settings
+from nasion.pipeline.support.arrays import Floats, inverted, transformed
 
 ACQUISITIONS, SUBJECTS = 140, 55
 WITH_TWO, WITH_OBJECTS, WITH_DISGUISE = range(10), range(10, 34), range(34, 54)

@@ -11,12 +11,12 @@ from statistics import median
 
 import numpy as np
 
-from nasion.daemon.evaluation import plots
+from nasion.daemon.evaluation.report import plots
 from nasion.drivers.simulator import Simulator, random_scene
 from nasion.pipeline import Detector, models
-from nasion.pipeline.arrays import Floats
-from nasion.pipeline.identifier import FALSE_ACCEPT_RATE
-from nasion.pipeline.pca import principal_components
+from nasion.pipeline.gallery.identifier import FALSE_ACCEPT_RATE
+from nasion.pipeline.geometry.pca import principal_components
+from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.verification.conde import CondeVerifier, parse_equalisation
 from nasion.pipeline.verification.conde.depth_map import DepthMap, depth_map
 from nasion.pipeline.verification.conde.equalisation import FUNCTIONS

@@ -17,10 +17,10 @@ from statistics import median
 from urllib.parse import urlsplit
 
 from benchmarks import rig
-from nasion.daemon.client import Client
-from nasion.daemon.dashboard.place import link_of
-from nasion.daemon.sender import Sender
-from nasion.daemon.transport import Address
+from nasion.daemon.client.address import Address
+from nasion.daemon.client.connection import Client
+from nasion.daemon.client.sender import Sender
+from nasion.daemon.dashboard.security.tokens import link_of
 from nasion.drivers.capture import Capture
 
 CLIENTS, ROUNDS, RATE = 50, 3, 30

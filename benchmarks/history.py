@@ -15,14 +15,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.rig import NASION, laser_scan, report, running, wait_until_well
-from nasion.daemon.client import Client
-from nasion.daemon.journal import Journal
+from nasion.daemon.client.address import Address
+from nasion.daemon.client.connection import Client
 from nasion.daemon.protocol.events import Methods, Result
 from nasion.daemon.protocol.requests import History
-from nasion.daemon.state import StateFolder
-from nasion.daemon.transport import Address
+from nasion.daemon.storage.journal import Journal
+from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline import Detector
-from nasion.pipeline.gallery import Gallery
+from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.report import Candidate, FaceReport, Identity
 
 PAGE = 50

@@ -18,10 +18,10 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.rig import NASION, laser_scan, report, results_of, running, until, write_whole
-from nasion.daemon.client import Client
-from nasion.daemon.keys import KeyFile, KeyPair, Keyring
-from nasion.daemon.state import StateFolder
-from nasion.daemon.transport import Address
+from nasion.daemon.client.address import Address
+from nasion.daemon.client.connection import Client
+from nasion.daemon.storage.keys import KeyFile, KeyPair, Keyring
+from nasion.daemon.storage.state_folder import StateFolder
 from nasion.drivers import write_scan
 
 PORTS = {"source": 7501, "worker": 7502, "subscriber": 7503}

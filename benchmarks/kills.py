@@ -16,10 +16,10 @@ from pathlib import Path
 
 from benchmarks.poisoned import CRASH
 from benchmarks.rig import enrol_people, family, journal_of, laser_scan, report, running, until, wait_until_well
-from nasion.daemon.client import Client
+from nasion.daemon.client.address import Address
+from nasion.daemon.client.connection import Client
+from nasion.daemon.client.subscriber import subscribe
 from nasion.daemon.protocol.events import Result
-from nasion.daemon.subscriber import subscribe
-from nasion.daemon.transport import Address
 from nasion.drivers import write_scan
 
 POISON = "poison.wrl"

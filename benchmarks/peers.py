@@ -11,7 +11,7 @@ import numpy as np
 import open3d
 
 from nasion.pipeline import RangeImage
-from nasion.pipeline.arrays import Floats
+from nasion.pipeline.support.arrays import Floats
 
 cv2.setNumThreads(1)
 LIGHT = np.array([0, -0.5, -0.866], np.float32)

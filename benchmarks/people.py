@@ -12,7 +12,7 @@ from statistics import median
 from nasion.drivers import write_scan
 from nasion.drivers.simulator import Scene, Simulator, Subject
 from nasion.pipeline import Detector, Gallery, Identifier
-from nasion.pipeline.enrolment import Enroller
+from nasion.pipeline.gallery.enrolment import Enroller
 
 GALLERY_PEOPLE = 10_000
 DATABASE_PEOPLE, SCANS_EACH = 100, 4

@@ -23,7 +23,7 @@ from nasion.drivers import read_scan, write_scan
 from nasion.drivers.simulator import Scene, Simulator, Subject
 from nasion.pipeline import RangeImage
 from nasion.pipeline.views import range_images
-from tests.formats import exports
+from tests.support import exports
 
 Row = dict[str, Any]
 VIVID_AXES = (1, -1, -1)
@@ -89,9 +89,9 @@ def vrml(folder: Path) -> Iterator[Row]:
 
 def name(folder: Path) -> Iterator[Row]:
     from nasion.pipeline import Detector
-    from nasion.pipeline.enrolment import enrol
-    from nasion.pipeline.gallery import Gallery
-    from nasion.pipeline.identifier import Identifier
+    from nasion.pipeline.gallery.enrolment import enrol
+    from nasion.pipeline.gallery.gallery import Gallery
+    from nasion.pipeline.gallery.identifier import Identifier
 
     detector, simulator = Detector(), Simulator()
     with Gallery(folder / "gallery", create=True) as gallery:

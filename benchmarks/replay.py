@@ -15,15 +15,15 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 
 from benchmarks.rig import NASION, camera_frame, cpu_s, enrol_people, family, laser_scan, report, results_of, simulator
-from nasion.daemon.client import Client
-from nasion.daemon.config import Settings
+from nasion.daemon.batch.inputs import ReadOptions
+from nasion.daemon.client.connection import Client
+from nasion.daemon.client.sender import Sender
+from nasion.daemon.launch import launched
 from nasion.daemon.protocol.events import Methods, Result
-from nasion.daemon.reading import Reading
 from nasion.daemon.recording.playlist import Cue, Playlist, Selection, frame_message
 from nasion.daemon.recording.reader import open_recording
 from nasion.daemon.recording.writer import RecordingWriter
-from nasion.daemon.sender import Sender
-from nasion.daemon.station import launched
+from nasion.daemon.settings.model import Settings
 from nasion.drivers import write_scan
 from nasion.drivers.capture import Capture, ScanFile
 from nasion.drivers.simulator import Scene, Subject
@@ -89,7 +89,7 @@ def the_file(kind, captures, file):
     measure("read", kind, frames, lambda: sum(1 for _ in open_recording(file)))
     measure("read with mcap", kind, frames, read_plainly)
     last = Selection(start_s=(frames - 1.5) / 30)
-    measure("seek to the last frame", kind, 1, lambda: Playlist([file], last, Reading()).cues())
+    measure("seek to the last frame", kind, 1, lambda: Playlist([file], last, ReadOptions()).cues())
     file.unlink()
     file.with_suffix(".plain").unlink()
 

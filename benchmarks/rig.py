@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from nasion.daemon.client import Client, UnreachableError
+from nasion.daemon.client.connection import Client, UnreachableError
 from nasion.daemon.protocol.events import Result
 from nasion.drivers.capture import Capture, RawDepth
 from nasion.drivers.simulator import Scene, Simulator, Subject
 from nasion.pipeline import Detector
-from nasion.pipeline.enrolment import enrol
-from nasion.pipeline.gallery import Gallery
+from nasion.pipeline.gallery.enrolment import enrol
+from nasion.pipeline.gallery.gallery import Gallery
 
 ROOT = Path(__file__).resolve().parents[1]
 NASION = [sys.executable, "-P", "-m", "nasion.daemon"]

@@ -20,10 +20,10 @@ from benchmarks.rig import (
     stream,
     until,
 )
-from nasion.daemon.client import Client
-from nasion.daemon.config import Settings, WorkerSettings
-from nasion.daemon.sender import Sender
-from nasion.daemon.station import launched
+from nasion.daemon.client.connection import Client
+from nasion.daemon.client.sender import Sender
+from nasion.daemon.launch import launched
+from nasion.daemon.settings.model import Settings, WorkerSettings
 from nasion.drivers.capture import Capture
 
 

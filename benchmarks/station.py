@@ -28,9 +28,9 @@ from benchmarks.rig import (
     until,
     wait_until_well,
 )
-from nasion.daemon.client import Client
-from nasion.daemon.sender import Sender
-from nasion.daemon.transport import Address
+from nasion.daemon.client.address import Address
+from nasion.daemon.client.connection import Client
+from nasion.daemon.client.sender import Sender
 from nasion.drivers import write_scan
 from nasion.drivers.capture import Capture
 from nasion.drivers.watch.finder import Version

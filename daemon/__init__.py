@@ -1,29 +1,33 @@
-"""The processes of a station and what joins them."""
+"""A station's processes, and the clients that publish scans to it and subscribe to its events."""
 
 from typing import TYPE_CHECKING
 
-from nasion.pipeline.lazy import lazy_names
+from nasion.pipeline.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from nasion.daemon.position import Gap as Gap
-    from nasion.daemon.protocol.events import Entered as Entered
-    from nasion.daemon.protocol.events import Erased as Erased
-    from nasion.daemon.protocol.events import Event as Event
-    from nasion.daemon.protocol.events import Identified as Identified
-    from nasion.daemon.protocol.events import Left as Left
-    from nasion.daemon.protocol.events import PersonChanged as PersonChanged
-    from nasion.daemon.protocol.events import Result as Result
-    from nasion.daemon.publisher import Publisher as Publisher
-    from nasion.daemon.subscriber import subscribe as subscribe
+    from nasion.daemon.client.cursor import Gap
+    from nasion.daemon.client.publisher import Publisher
+    from nasion.daemon.client.subscriber import subscribe
+    from nasion.daemon.protocol.events import Entered, Erased, Event, Identified, Left, PersonChanged, Result
 
-__getattr__ = lazy_names(
+__all__ = [
+    "Entered",
+    "Erased",
+    "Event",
+    "Gap",
+    "Identified",
+    "Left",
+    "PersonChanged",
+    "Publisher",
+    "Result",
+    "subscribe",
+]
+__getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        **dict.fromkeys(
-            ["Entered", "Erased", "Event", "Identified", "Left", "PersonChanged", "Result"], "protocol.events"
-        ),
-        "Gap": "position",
-        "Publisher": "publisher",
-        "subscribe": "subscriber",
+        "client.cursor": ["Gap"],
+        "client.publisher": ["Publisher"],
+        "client.subscriber": ["subscribe"],
+        "protocol.events": ["Entered", "Erased", "Event", "Identified", "Left", "PersonChanged", "Result"],
     },
 )

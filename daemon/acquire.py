@@ -10,11 +10,11 @@ from functools import partial
 
 import structlog
 
-from nasion.daemon.config import SourceEntry
-from nasion.daemon.sender import Sender
-from nasion.daemon.service import Notifier, Stop
-from nasion.daemon.state import StateFolder, exclusive, private_folder
-from nasion.daemon.transport import Address
+from nasion.daemon.client.address import Address
+from nasion.daemon.client.sender import Sender
+from nasion.daemon.runtime.process import Notifier, Stop
+from nasion.daemon.settings.model import SourceEntry
+from nasion.daemon.storage.state_folder import StateFolder, exclusive, private_folder
 from nasion.drivers.capture import Capture, Condition, Unreadable
 from nasion.drivers.registry import load_driver
 from nasion.drivers.source import Source
@@ -37,7 +37,7 @@ def acquire(sources: Mapping[str, SourceEntry], state: StateFolder, address: Add
             stack.enter_context(exclusive(folder / "lock", f"the source {source_id} is already running", 3.0))
             driver = load_driver(entry.driver)
             sender = stack.enter_context(Sender(address, source_id, driver.policy))
-            feeds.append(Feed(partial(driver, entry.settings, folder), sender, stop))
+            feeds.append(DriverThread(partial(driver, entry.settings, folder), sender, stop))
         notifier.ready()
         while not stop:
             if all(time.monotonic() - feed.turned < STUCK_AFTER_S for feed in feeds):
@@ -48,7 +48,7 @@ def acquire(sources: Mapping[str, SourceEntry], state: StateFolder, address: Add
             feed.thread.join(4 * TURN_S + 2)
 
 
-class Feed:
+class DriverThread:
     """A driver that fails is shown as a problem and opened again, as when a camera is unplugged and comes back."""
 
     def __init__(self, open_source: Callable[[], Source], sender: Sender, stop: Stop) -> None:

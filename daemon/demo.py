@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from nasion.daemon.acquire import Feed
-from nasion.daemon.client import Client, UnreachableError
+from nasion.daemon.acquire import DriverThread
+from nasion.daemon.client.address import Address
+from nasion.daemon.client.connection import Client, UnreachableError
+from nasion.daemon.client.sender import Sender
 from nasion.daemon.protocol.events import Identified, Left, Result
 from nasion.daemon.protocol.requests import Enroll, ListPeople
-from nasion.daemon.sender import Sender
-from nasion.daemon.service import Stop
-from nasion.daemon.transport import Address
+from nasion.daemon.runtime.process import Stop
 from nasion.drivers.formats.read import warm_up
-from nasion.drivers.simulate import Simulate
-from nasion.drivers.visits import name_of
+from nasion.drivers.simulator.driver import Simulate
+from nasion.drivers.simulator.visits import name_of
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.report import FaceReport
 
@@ -56,7 +56,7 @@ def enrol_everyone(client: Client, source: Simulate) -> list[str]:
 @contextmanager
 def scanning(address: Address, source: Simulate, stop: Stop) -> Iterator[None]:
     with Sender(address, source.settings.sensor, source.policy) as sender:
-        feed = Feed(lambda: source, sender, stop)
+        feed = DriverThread(lambda: source, sender, stop)
         try:
             yield
         finally:

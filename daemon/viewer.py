@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from nasion.pipeline.arrays import Floats, Ints, transformed
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Face
-from nasion.pipeline.names import printable
-from nasion.pipeline.picture import BACKGROUND, GREEN, Picture, shade
+from nasion.pipeline.gallery.names import printable
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.rendering.shading import BACKGROUND, GREEN, Rendering, shade
 from nasion.pipeline.scan import Scan
+from nasion.pipeline.support.arrays import Floats, Ints, transformed
 from nasion.pipeline.views import range_images
 
 _PICTURE_PX = 960
@@ -22,7 +22,7 @@ _LONGEST_EDGE_MM = 30.0
 _INSTEAD = "write a picture with --out FILE.png instead"
 
 
-def picture_of(scan: Scan, faces: Sequence[Face]) -> Picture:
+def picture_of(scan: Scan, faces: Sequence[Face]) -> Rendering:
     picture = shade(_best_view(scan, faces), _PICTURE_PX)
     for number, face in enumerate(faces, 1):
         picture.draw_face(face.landmarks, f"face {number}" if len(faces) > 1 else "")

@@ -12,19 +12,19 @@ import msgspec
 import structlog
 import zmq
 
+from nasion.daemon.client.address import Address
 from nasion.daemon.examination import Examiner, picture_of, scan_in
 from nasion.daemon.protocol.content import pack_depth
 from nasion.daemon.protocol.frames import Frame
 from nasion.daemon.protocol.jobs import Analysis, Death, Job, Preview, Ready, Setup, ToWorker
 from nasion.daemon.protocol.wire import Buffer, Failure, Message, decode, encode
-from nasion.daemon.service import Notifier, Stop
-from nasion.daemon.transport import Address
+from nasion.daemon.runtime.process import Notifier, Stop
 from nasion.drivers.formats.errors import IncompleteScanError, ScanError
 from nasion.pipeline.calibration import Calibration
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Face
-from nasion.pipeline.packing import unpack
 from nasion.pipeline.scan import Scan
+from nasion.pipeline.support.packing import from_msgpack
 
 log = structlog.get_logger()
 READY_EVERY_S = 1.0
@@ -84,7 +84,7 @@ class Worker:
     def _set_up(self, setup: Setup, calibrations: bytes) -> None:
         if setup.setup_id != self._ready.setup_id:
             self._ready.setup_id, self._ready.problem, self._timeout_s = setup.setup_id, None, setup.timeout_s
-            self._examiner = Examiner(setup.methods, unpack(calibrations, dict[str, Calibration]))
+            self._examiner = Examiner(setup.methods, from_msgpack(calibrations, dict[str, Calibration]))
             if self._examiner.verifier.model_id != setup.model_id:
                 self._ready.problem = "its model differs from the bus's: install the same release on every host"
                 log.error("cannot work for this bus", cause=self._ready.problem)

@@ -7,9 +7,9 @@ from typing import Literal
 
 import msgspec
 
-from nasion.pipeline.arrays import Ints
 from nasion.pipeline.range_image import Camera
 from nasion.pipeline.scan import Scan
+from nasion.pipeline.support.arrays import Ints
 
 # `every` frame gets a result, and the source waits for room. Or only the `latest` does, and the rest are counted.
 Policy = Literal["every", "latest"]

@@ -1,31 +1,30 @@
-"""Arrays in, faces out."""
+"""Finding the faces in a scan, and deciding who they are."""
 
 from typing import TYPE_CHECKING
 
-from nasion.pipeline.lazy import lazy_names
+from nasion.pipeline.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from nasion.pipeline.detection.detector import Detector as Detector
-    from nasion.pipeline.enrolment import enrol as enrol
-    from nasion.pipeline.errors import NasionError as NasionError
-    from nasion.pipeline.face import Face as Face
-    from nasion.pipeline.gallery import Gallery as Gallery
-    from nasion.pipeline.identifier import Identifier as Identifier
-    from nasion.pipeline.range_image import Camera as Camera
-    from nasion.pipeline.range_image import RangeImage as RangeImage
-    from nasion.pipeline.scan import Mesh as Mesh
+    from nasion.pipeline.detection.detector import Detector
+    from nasion.pipeline.errors import NasionError
+    from nasion.pipeline.face import Face
+    from nasion.pipeline.gallery.enrolment import enrol
+    from nasion.pipeline.gallery.gallery import Gallery
+    from nasion.pipeline.gallery.identifier import Identifier
+    from nasion.pipeline.range_image import Camera, RangeImage
+    from nasion.pipeline.scan import Mesh
 
-__getattr__ = lazy_names(
+__all__ = ["Camera", "Detector", "Face", "Gallery", "Identifier", "Mesh", "NasionError", "RangeImage", "enrol"]
+__getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        "Camera": "range_image",
-        "Detector": "detection.detector",
-        "Face": "face",
-        "Gallery": "gallery",
-        "Identifier": "identifier",
-        "Mesh": "scan",
-        "NasionError": "errors",
-        "RangeImage": "range_image",
-        "enrol": "enrolment",
+        "detection.detector": ["Detector"],
+        "errors": ["NasionError"],
+        "face": ["Face"],
+        "gallery.enrolment": ["enrol"],
+        "gallery.gallery": ["Gallery"],
+        "gallery.identifier": ["Identifier"],
+        "range_image": ["Camera", "RangeImage"],
+        "scan": ["Mesh"],
     },
 )

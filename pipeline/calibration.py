@@ -9,9 +9,9 @@ import numpy as np
 from msgspec import Struct
 
 from nasion.pipeline import models
-from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.packing import pack
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, Ints
+from nasion.pipeline.support.packing import to_msgpack
 from nasion.pipeline.verification.method import Verifier
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class CalibratedVerifier:
 
     def __init__(self, verifier: Verifier, calibration: Calibration) -> None:
         self._verifier, self._calibration = verifier, calibration
-        self.model_id = f"{calibration.fitted_to}+{hashlib.sha256(pack(calibration)).hexdigest()[:12]}"
+        self.model_id = f"{calibration.fitted_to}+{hashlib.sha256(to_msgpack(calibration)).hexdigest()[:12]}"
 
     def template(self, surface: RangeImage) -> Floats:
         return self._verifier.template(surface)

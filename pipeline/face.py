@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from nasion.pipeline.arrays import Floats, Point
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, Point
 
 LANDMARKS = (
     "nose_tip",

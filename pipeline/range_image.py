@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nasion.pipeline.arrays import Floats, Ints, transformed
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.arrays import Floats, Ints, transformed
 
 # Once glibc has freed a block this large it keeps smaller ones, instead of faulting them in again for every frame.
 np.empty(2**23, np.uint8)

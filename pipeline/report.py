@@ -6,8 +6,8 @@ from typing import Literal, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nasion.pipeline.arrays import Point
 from nasion.pipeline.face import Face, Pose, Quality
+from nasion.pipeline.support.arrays import Point
 
 Decision = Literal["match", "unknown", "undecided"]
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nasion.pipeline.arrays import Floats, Ints
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

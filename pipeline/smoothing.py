@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numba import float32, float64
 
-from nasion.pipeline.arrays import Floats
-from nasion.pipeline.compiled import kernel, reads, writes
 from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.support.arrays import Floats
+from nasion.pipeline.support.compiled import kernel, reads, writes
 
 # Neighbours further apart in depth than this lie on different surfaces.
 JUMP_MM = 25.0

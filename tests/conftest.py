@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from nasion.daemon.numpy_settings import NUMPY_SETTINGS
+from nasion.daemon.runtime.process import NUMPY_SETTINGS
 
 os.environ.update(NUMPY_SETTINGS)
+pytest_plugins = ["tests.support.scans", "tests.support.stations"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from nasion.drivers.simulator import Scene, SimulatedScan, Simulator, Subject
 from nasion.drivers.simulator.sensors import SENSORS
-from nasion.pipeline.arrays import inverted
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import inverted
 
 _VIEW_MM = 330
 

@@ -12,12 +12,12 @@ from scipy.spatial.transform import Rotation
 
 from nasion.drivers.simulator import Simulator
 from nasion.pipeline import models
-from nasion.pipeline.arrays import Floats, rigid
 from nasion.pipeline.detection.describe import face_surface
 from nasion.pipeline.detection.landmarks import fit_face
-from nasion.pipeline.fitting import FaceModel
-from nasion.pipeline.head_model import HeadModel, vertex_normals
-from nasion.pipeline.verification.chart import IDENTITY_MODES, SIDE, chart
+from nasion.pipeline.geometry.face_model import FaceModel
+from nasion.pipeline.geometry.head_model import HeadModel, vertex_normals
+from nasion.pipeline.support.arrays import Floats, rigid
+from nasion.pipeline.verification.shape.chart import IDENTITY_MODES, SIDE, chart
 from training import head as head_grid
 from training.common import FIRST_PERSON, WORK, heads_folder
 from training.face_points import skin

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from nasion.drivers.simulator import Simulator
-from nasion.pipeline.arrays import Floats, rigid, transformed
 from nasion.pipeline.detection.colombo.search import CORNERS
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, rigid, transformed
+from nasion.pipeline.verification.conde.cohort import fit_subspace, pack_cohort
 from nasion.pipeline.verification.conde.depth_map import depth_map
 from nasion.pipeline.verification.conde.feature_points import fit_point_svms
-from nasion.pipeline.verification.conde.fitting import fit_subspace, pack_cohort
 from training.acquisitions import acquire, in_face_axes
 from training.common import FIRST_PERSON, heads_folder, save_model
 

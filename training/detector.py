@@ -12,11 +12,11 @@ import torch
 from torch.nn import functional
 
 from nasion.pipeline import models
-from nasion.pipeline.arrays import Flags, Floats
-from nasion.pipeline.detection import cascade
-from nasion.pipeline.detection.cascade import GLANCE, LOOK, Cascade, towards
-from nasion.pipeline.detection.noses import RADII_MM, SPOKES, protrusions, surroundings
-from nasion.pipeline.detection.patches import Window, view_axes
+from nasion.pipeline.detection.default import cascade
+from nasion.pipeline.detection.default.cascade import GLANCE, LOOK, Cascade, towards
+from nasion.pipeline.detection.default.noses import RADII_MM, SPOKES, protrusions, surroundings
+from nasion.pipeline.detection.default.patches import Window, view_axes
+from nasion.pipeline.support.arrays import Flags, Floats
 from training.common import save_model
 from training.corpus import Example, examples, shard_paths
 from training.learner import Round, Stack, train

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nasion.drivers.simulator.shapes import ramp
-from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.head_model import HeadModel, landmarks_of, vertex_normals
+from nasion.drivers.simulator.primitives import ramp
+from nasion.pipeline.geometry.head_model import HeadModel, landmarks_of, vertex_normals
+from nasion.pipeline.support.arrays import Floats, Ints
 from training.common import save_model
 
 

@@ -7,10 +7,10 @@ from scipy.sparse.linalg import eigsh
 from scipy.spatial.distance import cdist
 
 from nasion.pipeline import models
-from nasion.pipeline.arrays import Floats
-from nasion.pipeline.fitting import POSE, FaceModel
-from nasion.pipeline.verification.chart import IDENTITY_MODES, SIDE
-from nasion.pipeline.verification.evidence import WARP_MODES
+from nasion.pipeline.geometry.face_model import POSE, FaceModel
+from nasion.pipeline.support.arrays import Floats
+from nasion.pipeline.verification.shape.chart import IDENTITY_MODES, SIDE
+from nasion.pipeline.verification.shape.evidence import WARP_MODES
 
 PEOPLE = 8000
 WARP_MM, WARP_WIDTH_MM = 0.5, 35

@@ -8,9 +8,9 @@ from numpy.random import Generator
 
 from nasion.drivers.simulator import Scene, SimulatedScan, Simulator
 from nasion.drivers.simulator.people import Population
+from nasion.drivers.simulator.primitives import ripples
 from nasion.drivers.simulator.sensors import Sensor
-from nasion.drivers.simulator.shapes import ripples
-from nasion.pipeline.arrays import Floats
+from nasion.pipeline.support.arrays import Floats
 from training.scenes import any_sensor, any_subject
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch.nn import Parameter
 
-from nasion.pipeline.arrays import Floats
-from nasion.pipeline.fitting import POSE
-from nasion.pipeline.head_model import HeadModel
-from nasion.pipeline.verification.chart import CHANNELS, IDENTITY_MODES, SIDE
-from nasion.pipeline.verification.evidence import BLOCK, LOG_WEIGHT_LIMIT
+from nasion.pipeline.geometry.face_model import POSE
+from nasion.pipeline.geometry.head_model import HeadModel
+from nasion.pipeline.support.arrays import Floats
+from nasion.pipeline.verification.shape.chart import CHANNELS, IDENTITY_MODES, SIDE
+from nasion.pipeline.verification.shape.evidence import BLOCK, LOG_WEIGHT_LIMIT
 from training.charts import COLUMNS, chart_model
 from training.common import WORK, save_model
 from training.learner import Round, Stack, train

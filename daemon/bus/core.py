@@ -7,23 +7,24 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from nasion.daemon import erasure
-from nasion.daemon.bus.crew import Crew
 from nasion.daemon.bus.gateway import Gateway
-from nasion.daemon.bus.lanes import Lane, Lanes, Task
-from nasion.daemon.bus.readers import Readers, Taps
-from nasion.daemon.bus.recent import Recent
+from nasion.daemon.bus.queues import SourceQueue, SourceQueues, Task
+from nasion.daemon.bus.recent_scans import RecentScans
 from nasion.daemon.bus.recognition import Recognition
-from nasion.daemon.config import Settings
-from nasion.daemon.journal import Journal, frame_digest
-from nasion.daemon.naming import named_result
+from nasion.daemon.bus.recording_tap import RecordingTap
+from nasion.daemon.bus.subscriptions import Subscriptions
+from nasion.daemon.bus.tracking import SILENCE_S
+from nasion.daemon.bus.workers import WorkerPool
+from nasion.daemon.maintenance import erasure
 from nasion.daemon.protocol.events import Event, Result
 from nasion.daemon.protocol.frames import Ack
+from nasion.daemon.protocol.naming import named_result
 from nasion.daemon.protocol.requests import Tried
-from nasion.daemon.tracking import SILENCE_S
+from nasion.daemon.settings.model import Settings
+from nasion.daemon.storage.journal import Journal, frame_digest
 from nasion.drivers.capture import Outcome
-from nasion.pipeline.gallery import Gallery
-from nasion.pipeline.storage import StorageError
+from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.support.storage import StorageError
 
 log = structlog.get_logger()
 _EXPIRED_AT_A_TIME = 400
@@ -37,7 +38,7 @@ class Batch:
     """What one commit will hold. It waits here for as long as the disk refuses it."""
 
     events: list[Event] = field(default_factory=list)
-    results: list[tuple[Lane, Task, Result, bool]] = field(default_factory=list)
+    results: list[tuple[SourceQueue, Task, Result, bool]] = field(default_factory=list)
 
 
 class Core:
@@ -52,19 +53,19 @@ class Core:
         self._short_of_space: str | None = None
         self.write_error: str | None = None
         keep_s = settings.journal.keep_pictures_minutes * 60
-        self.lanes = Lanes(journal)
-        self.crew = Crew(self.lanes, previews=keep_s > 0)
+        self.queues = SourceQueues(journal)
+        self.pool = WorkerPool(self.queues, previews=keep_s > 0)
         self.recognition = Recognition(settings, gallery, journal)
-        self.recent = Recent(self.state.recent, keep_s)
-        self.readers = Readers(journal, gateway, self.recognition.names)
-        self.taps = Taps(self.recognition.names)
+        self.recent = RecentScans(self.state.recent, keep_s)
+        self.subscriptions = Subscriptions(journal, gateway, self.recognition.names)
+        self.recording_tap = RecordingTap(self.recognition.names)
         self._batch = Batch(self.recognition.end_tracks_of_last_run())
         self._checkpoint_at, self._setup_id, self._behind_gallery = math.inf, "", True
         # A tried scan's number is negative, and differs from those of earlier runs whose pictures may remain.
         self._trial_seq = -int(self.started_at * 1000)
         if "gallery_number" not in journal.notes:
             journal.append([], notes={"gallery_number": gallery.number})
-        self.brief_workers()
+        self.set_up_workers()
 
     @property
     def halted(self) -> str | None:
@@ -73,13 +74,13 @@ class Core:
     def advance(self) -> None:
         """Workers get their next frames first, so that they are busy while the bus writes."""
         if not self.halted:
-            self.crew.hand_out()
-        if any(task.analysis and not task.concluded for lane in self.lanes.all() for task in lane.tasks.values()):
+            self.pool.dispatch()
+        if any(task.analysis and not task.concluded for queue in self.queues.all() for task in queue.tasks.values()):
             if self._gallery_was_just_written():
                 self.follow_gallery()
-            for lane in self.lanes.all():
-                for task in lane.take_analysed(time.monotonic()):
-                    self._conclude(lane, task)
+            for queue in self.queues.all():
+                for task in queue.take_analysed(time.monotonic()):
+                    self._conclude(queue, task)
         if not self.write_error:
             self.commit()
         self.recent.write_finished()
@@ -100,12 +101,12 @@ class Core:
             self.write_error = str(error)
             return
         self._batch, self.write_error, self.recognition.notes = Batch(), None, {}
-        self.readers.announce(batch.events)
+        self.subscriptions.announce(batch.events)
         for task, outcome in settled:
             task.peer.send(Ack(task.frame.frame_id, outcome))
-        for lane, task, result, notable in batch.results:
-            self._account(lane, task, result, notable)
-        self.taps.answer_waiting()
+        for queue, task, result, notable in batch.results:
+            self._account(queue, task, result, notable)
+        self.recording_tap.answer_waiting()
         self._checkpoint_at = min(self._checkpoint_at, time.monotonic() + _CHECKPOINT_AFTER_S)
         # Just after a result is the longest time until the next.
         self._checkpoint_if_due(early_s=_CHECKPOINT_AFTER_S / 4)
@@ -120,8 +121,8 @@ class Core:
         edited, self._followed_at = self.recognition.refresh(), asked_at
         if edited:
             self._behind_gallery = True
-            self.readers.drop_cache()
-            self.brief_workers()
+            self.subscriptions.drop_cache()
+            self.set_up_workers()
         if not self._behind_gallery or self.write_error:
             return
         # What is still unwritten may name somebody who has just been forgotten, so it goes in before the scrub.
@@ -131,44 +132,44 @@ class Core:
         changes, events = erasure.catch_up(self.state, self.journal, self.gallery, self.progress)
         if any(change.kind == "forgotten" for change in changes):
             self.drop_scans()
-            for task in (task for lane in self.lanes.all() for task in lane.tasks.values()):
+            for task in (task for queue in self.queues.all() for task in queue.tasks.values()):
                 task.crossed_forgetting = True
             erasure.scrub_candidates(self.journal, _SCRUB_AT_ONCE_S)
             erasure.wipe_if_due(self.journal)
         self._behind_gallery = False
-        self.readers.announce(events)
+        self.subscriptions.announce(events)
 
     def drop_scans(self) -> None:
         """Let go of every finished scan and event in memory."""
         self.recent.clear_memory()
-        self.taps.clear()
-        self.readers.drop_cache()
+        self.recording_tap.clear()
+        self.subscriptions.drop_cache()
 
-    def brief_workers(self) -> None:
+    def set_up_workers(self) -> None:
         setup, calibrations = self.recognition.setup()
         if setup.setup_id != self._setup_id:
             self._setup_id = setup.setup_id
-            self.crew.set_up(setup, calibrations)
+            self.pool.set_up(setup, calibrations)
 
     def end_tracks(self, everywhere: bool = False) -> None:
         for source_id, tracker in self.recognition.trackers.items():
-            lane = self.lanes.by_source.get(source_id)
-            silent = lane is None or (not lane.tasks and (not lane.connected or _has_stopped_streaming(lane)))
+            queue = self.queues.by_source.get(source_id)
+            silent = queue is None or (not queue.tasks and (not queue.connected or _has_stopped_streaming(queue)))
             if tracker.tracks and (everywhere or silent):
                 self._batch.events += self.recognition.end_tracks(source_id)
 
-    def keep_house(self) -> None:
+    def housekeeping(self) -> None:
         """What time alone brings about. Called a few times a second."""
         self._check_space()
-        self.crew.look_after([peer for peer in self.crew.hands if not self.gateway.may_use(peer)])
-        self.readers.answer_waiting()
-        self.taps.answer_waiting()
+        self.pool.drop_lost_workers([peer for peer in self.pool.workers if not self.gateway.may_use(peer)])
+        self.subscriptions.answer_waiting()
+        self.recording_tap.answer_waiting()
         self.recent.expire()
         self.end_tracks()
         self.commit()
         limits = self.settings.journal
         if self.journal.expire(time.time() - limits.keep_days * 86400, limits.keep_events, _EXPIRED_AT_A_TIME):
-            self.readers.drop_cache()
+            self.subscriptions.drop_cache()
         self.follow_gallery()
         erasure.scrub_candidates(self.journal, _SCRUB_SLICE_S)
         self._checkpoint_if_due()
@@ -188,42 +189,46 @@ class Core:
         if was != self._short_of_space:
             log.warning("intake has resumed" if was else "intake has stopped", cause=self._short_of_space)
 
-    def _conclude(self, lane: Lane, task: Task) -> None:
+    def _conclude(self, queue: SourceQueue, task: Task) -> None:
         assert task.analysis is not None
         if task.analysis.incomplete and task.frame.provisional:
-            lane.remove(task)
+            queue.remove(task)
             task.peer.send(Ack(task.frame.frame_id, "incomplete"))
             return
         try:
             result, events = self.recognition.conclude(task)
         except Exception as error:
-            log.exception("a worker's answer could not be used", source_id=lane.source_id)
+            log.exception("a worker's answer could not be used", source_id=queue.source_id)
             task.reject(f"the worker's answer could not be used ({type(error).__name__})")
             result, events = self.recognition.conclude(task)
-        if task.asker:
-            lane.remove(task)
+        if task.requester:
+            queue.remove(task)
             self._trial_seq -= 1
             task.seq = result.seq = self._trial_seq
             result.time = time.time()
             self.recent.add(task, notable=True)
-            task.asker.reply(Tried(named_result(result, self.recognition.names)))
+            task.requester.reply(Tried(named_result(result, self.recognition.names)))
         else:
             self._batch.events += [result, *events]
-            self._batch.results.append((lane, task, result, bool(events or result.expected)))
+            self._batch.results.append((queue, task, result, bool(events or result.expected)))
 
-    def _account(self, lane: Lane, task: Task, result: Result, notable: bool) -> None:
-        lane.remove(task)
+    def _account(self, queue: SourceQueue, task: Task, result: Result, notable: bool) -> None:
+        queue.remove(task)
         now, task.seq = time.monotonic(), result.seq
-        lane.timings.append((now, now - task.arrived))
-        lane.results, lane.skipped, lane.last_result_at = lane.results + 1, lane.skipped + result.skipped, result.time
+        queue.timings.append((now, now - task.arrived))
+        queue.results, queue.skipped, queue.last_result_at = (
+            queue.results + 1,
+            queue.skipped + result.skipped,
+            result.time,
+        )
         self.recent.add(task, notable)
-        self.taps.add(result, task.data)
+        self.recording_tap.add(result, task.data)
         if result.error is not None:
-            lane.rejected += 1
-            log.warning("rejected a scan", source_id=lane.source_id, seq=result.seq)
+            queue.rejected += 1
+            log.warning("rejected a scan", source_id=queue.source_id, seq=result.seq)
         elif not task.frame.tracked and task.frame.policy == "every":
             decisions = [face.identity.decision for face in result.faces if face.identity]
-            log.info("result", source_id=lane.source_id, seq=result.seq, faces=decisions)
+            log.info("result", source_id=queue.source_id, seq=result.seq, faces=decisions)
 
 
 def _outcome(task: Task) -> Outcome:
@@ -232,6 +237,6 @@ def _outcome(task: Task) -> Outcome:
     return "rejected" if rejected and not task.crossed_forgetting else "done"
 
 
-def _has_stopped_streaming(lane: Lane) -> bool:
+def _has_stopped_streaming(queue: SourceQueue) -> bool:
     """Only a camera's silence means anything. A replay may be slow without its faces having left."""
-    return lane.policy == "latest" and bool(lane.timings) and time.monotonic() - lane.timings[-1][0] > SILENCE_S
+    return queue.policy == "latest" and bool(queue.timings) and time.monotonic() - queue.timings[-1][0] > SILENCE_S

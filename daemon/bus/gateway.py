@@ -10,7 +10,7 @@ import structlog
 import zmq
 from zmq.utils import z85
 
-from nasion.daemon.keys import Grant, Keyring
+from nasion.daemon.client.address import local_endpoint, notice_dead_links
 from nasion.daemon.protocol.frames import FromSource
 from nasion.daemon.protocol.jobs import FromWorker
 from nasion.daemon.protocol.requests import OperatorRequest, SubscriberRequest
@@ -24,8 +24,8 @@ from nasion.daemon.protocol.wire import (
     decode,
     encode,
 )
-from nasion.daemon.state import StateFolder, private_folder
-from nasion.daemon.transport import local_endpoint, notice_dead_links
+from nasion.daemon.storage.keys import Grant, Keyring
+from nasion.daemon.storage.state_folder import StateFolder, private_folder
 from nasion.pipeline.errors import NasionError
 
 log = structlog.get_logger()
@@ -73,7 +73,7 @@ class Peer:
 
 
 @dataclass(frozen=True)
-class Letter:
+class Envelope:
     """A message that came in. `data` is all of it, and `buffers` are views into that."""
 
     peer: Peer
@@ -106,15 +106,15 @@ class Gateway:
             self.close()
             raise
 
-    def receive(self, timeout_s: float) -> Iterator[Letter]:
+    def receive(self, timeout_s: float) -> Iterator[Envelope]:
         """Wait for messages, and give those that are well formed and within their sender's role."""
         ready = dict(self._poller.poll(int(timeout_s * 1000)))
-        if self._doorman in ready:
-            self._judge_key()
+        if self._authenticator in ready:
+            self._authenticate()
         for socket, (role, keyed) in self._roles.items():
             for _ in range(_AT_A_TIME if socket in ready else 0):
-                if letter := self._open_letter(socket, role, keyed):
-                    yield letter
+                if envelope := self._receive_envelope(socket, role, keyed):
+                    yield envelope
                 if not int(socket.get(zmq.EVENTS)) & _READABLE:
                     break
 
@@ -135,9 +135,9 @@ class Gateway:
 
     def _open(self, state: StateFolder, listen: Mapping[Role, str]) -> None:
         private_folder(state.sockets).chmod(0o700)
-        self._doorman = self._context.socket(zmq.REP)
-        self._doorman.bind("inproc://zeromq.zap.01")
-        self._poller.register(self._doorman, zmq.POLLIN)
+        self._authenticator = self._context.socket(zmq.REP)
+        self._authenticator.bind("inproc://zeromq.zap.01")
+        self._poller.register(self._authenticator, zmq.POLLIN)
         self._events = self._context.socket(zmq.PUB)
         _bind(self._events, local_endpoint(state, "events"))
         for role in RULES:
@@ -157,7 +157,7 @@ class Gateway:
         self._poller.register(socket, zmq.POLLIN)
         return socket
 
-    def _open_letter(self, socket: "zmq.Socket[bytes]", role: Role, keyed: bool) -> Letter | None:
+    def _receive_envelope(self, socket: "zmq.Socket[bytes]", role: Role, keyed: bool) -> Envelope | None:
         route, part = socket.recv(), socket.recv(copy=False)
         whole = not part.more
         while socket.rcvmore:
@@ -171,23 +171,23 @@ class Gateway:
                 raise MalformedError("a message is one part")
             if len(part) > RULES[role].largest_bytes:
                 raise MalformedError(f"a message holds at most {RULES[role].largest_bytes} bytes")
-            return Letter(peer, *decode(RULES[role].decoder, part.buffer), part.buffer)
+            return Envelope(peer, *decode(RULES[role].decoder, part.buffer), part.buffer)
         except MalformedError as error:
             # The cause may quote the message, so it goes to the sender and not to the log.
             self.count_dropped(f"not a message of the role {role}")
             peer.send(Failure(f"not a message of the role {role}: {str(error)[:200]}", ref=_ref_of(part.buffer)))
             return None
 
-    def _judge_key(self) -> None:
-        version, request, role, address, _, mechanism, *keys = self._doorman.recv_multipart()
+    def _authenticate(self) -> None:
+        version, request, role, address, _, mechanism, *keys = self._authenticator.recv_multipart()
         self._grants_read_at = 0.0
         grant = self._grant_of(z85.encode(keys[0]).decode()) if mechanism == b"CURVE" else None
         if grant and (grant.role, role.decode()) in ((grant.role, grant.role), ("operator", "subscriber")):
-            self._doorman.send_multipart([version, request, b"200", b"OK", grant.public.encode(), b""])
+            self._authenticator.send_multipart([version, request, b"200", b"OK", grant.public.encode(), b""])
             return
         self.refused_keys += 1
         self._warn("refused a key", role=role.decode(), address=address.decode(), so_far=self.refused_keys)
-        self._doorman.send_multipart([version, request, b"400", b"unknown key", b"", b""])
+        self._authenticator.send_multipart([version, request, b"400", b"unknown key", b"", b""])
 
     def _grant_of(self, public: str) -> Grant | None:
         if time.monotonic() - self._grants_read_at > 0.5:

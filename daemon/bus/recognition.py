@@ -13,18 +13,18 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from nasion.daemon.bus.lanes import Task
-from nasion.daemon.config import Settings
-from nasion.daemon.file_names import speller, without_file_name
-from nasion.daemon.journal import Journal
+from nasion.daemon.bus.queues import Task
+from nasion.daemon.bus.tracking import Tracker
 from nasion.daemon.protocol.events import Check, Event, Left, Methods, Result
 from nasion.daemon.protocol.frames import Frame
 from nasion.daemon.protocol.jobs import Setup
 from nasion.daemon.protocol.requests import Expect
-from nasion.daemon.tracking import Tracker
-from nasion.pipeline.gallery import Gallery
-from nasion.pipeline.identifier import Identifier
-from nasion.pipeline.packing import pack
+from nasion.daemon.settings.model import Settings
+from nasion.daemon.storage.file_names import speller, without_file_name
+from nasion.daemon.storage.journal import Journal
+from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.gallery.identifier import Identifier
+from nasion.pipeline.support.packing import to_msgpack
 
 
 class Recognition:
@@ -68,7 +68,7 @@ class Recognition:
 
     def setup(self) -> tuple[Setup, bytes]:
         snapshot = self.identifier.snapshot
-        calibrations = pack(snapshot.calibrations)
+        calibrations = to_msgpack(snapshot.calibrations)
         digest = hashlib.sha256(calibrations + repr((self.methods, snapshot.model_id, self._timeout_s)).encode())
         return Setup(digest.hexdigest()[:16], self.methods, snapshot.model_id, self._timeout_s), calibrations
 
@@ -78,7 +78,7 @@ class Recognition:
         assert analysis is not None
         started, frame.origin = time.perf_counter(), task.origin
         templates = [np.frombuffer(buffer, "<f4").copy() for buffer in task.found[: len(analysis.faces)]]
-        expected = None if task.asker else self._expected_in(task)
+        expected = None if task.requester else self._expected_in(task)
         events: list[Event] = []
         if frame.tracked and analysis.error is None:
             tracker = self._tracker(frame.source_id)

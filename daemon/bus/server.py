@@ -7,20 +7,20 @@ from pathlib import Path
 
 import structlog
 
-from nasion.daemon import erasure
 from nasion.daemon.bus.core import Core
-from nasion.daemon.bus.desk import Desk
-from nasion.daemon.bus.gateway import Gateway, Letter
+from nasion.daemon.bus.gateway import Envelope, Gateway
 from nasion.daemon.bus.health import health_of
-from nasion.daemon.config import Settings
-from nasion.daemon.journal import Journal
-from nasion.daemon.protocol.frames import Frame, Report
+from nasion.daemon.bus.operator_requests import OperatorRequests
+from nasion.daemon.maintenance import erasure
+from nasion.daemon.protocol.frames import Frame, SourceReport
 from nasion.daemon.protocol.jobs import Analysis, Preview, Ready
 from nasion.daemon.protocol.requests import History, Read, Status, Tap
 from nasion.daemon.protocol.wire import Failure, MalformedError
-from nasion.daemon.service import Notifier, Stop
+from nasion.daemon.runtime.process import Notifier, Stop
+from nasion.daemon.settings.model import Settings
+from nasion.daemon.storage.journal import Journal
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.gallery import Gallery
+from nasion.pipeline.gallery.gallery import Gallery
 
 log = structlog.get_logger()
 HOUSEKEEPING_S = 0.25
@@ -64,31 +64,31 @@ def _inode(file: Path) -> int | None:
 
 class Server:
     def __init__(self, core: Core) -> None:
-        self._core, self._desk = core, Desk(core)
+        self._core, self._operator_requests = core, OperatorRequests(core)
         self._housekeeping_at = self._beat_at = self._wipe_at = 0.0
         self._trouble = ""
-        self._handlers: dict[type, Callable[[Letter], object]] = {
-            Frame: core.lanes.take_frame,
-            Report: core.lanes.take_report,
-            Ready: core.crew.take_ready,
-            Analysis: core.crew.take_analysis,
-            Preview: core.crew.take_preview,
-            Read: core.readers.read,
-            History: core.readers.history,
-            Status: lambda letter: letter.reply(health_of(core, self._trouble)),
-            Tap: core.taps.ask,
+        self._handlers: dict[type, Callable[[Envelope], object]] = {
+            Frame: core.queues.take_frame,
+            SourceReport: core.queues.take_report,
+            Ready: core.pool.take_ready,
+            Analysis: core.pool.take_analysis,
+            Preview: core.pool.take_preview,
+            Read: core.subscriptions.read,
+            History: core.subscriptions.history,
+            Status: lambda envelope: envelope.reply(health_of(core, self._trouble)),
+            Tap: core.recording_tap.ask,
         }
-        self._guarded(self._keep_house)
+        self._guarded(self._housekeeping)
 
     def listen(self) -> None:
-        for letter in self._core.gateway.receive(max(self._housekeeping_at - time.monotonic(), 0) + 0.001):
-            self._handle(letter)
+        for envelope in self._core.gateway.receive(max(self._housekeeping_at - time.monotonic(), 0) + 0.001):
+            self._handle(envelope)
 
     def work(self) -> None:
         if time.monotonic() >= self._housekeeping_at:
-            self._guarded(self._keep_house)
+            self._guarded(self._housekeeping)
         self._guarded(self._core.advance)
-        self._desk.answer_looks()
+        self._operator_requests.answer_image_requests()
 
     def finish(self) -> None:
         """Frames still under way stay with their sources, which send them to the next bus."""
@@ -96,24 +96,24 @@ class Server:
         self._core.recognition.notes["unsynced_in"] = None
         self._guarded(self._core.commit)
 
-    def _handle(self, letter: Letter) -> None:
+    def _handle(self, envelope: Envelope) -> None:
         try:
-            self._handlers.get(type(letter.message), self._desk.serve)(letter)
+            self._handlers.get(type(envelope.message), self._operator_requests.serve)(envelope)
         except NasionError as error:
             if isinstance(error, MalformedError):
                 self._core.gateway.count_dropped(str(error))
-            letter.reply(Failure(str(error)))
+            envelope.reply(Failure(str(error)))
         except Exception as error:
-            log.exception("a request failed", request=type(letter.message).__name__)
-            letter.reply(Failure(f"the station could not do this ({type(error).__name__}); its log says more"))
+            log.exception("a request failed", request=type(envelope.message).__name__)
+            envelope.reply(Failure(f"the station could not do this ({type(error).__name__}); its log says more"))
 
-    def _keep_house(self) -> None:
+    def _housekeeping(self) -> None:
         now = time.monotonic()
         self._housekeeping_at = now + HOUSEKEEPING_S
         if now >= self._beat_at:
             self._beat_at = now + HEARTBEAT_S
-            self._core.readers.beat()
-        self._core.keep_house()
+            self._core.subscriptions.beat()
+        self._core.housekeeping()
         if now >= self._wipe_at:
             self._wipe_at = now + _WIPE_AGAIN_S
             erasure.wipe_if_due(self._core.journal)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from nasion.daemon.cli.commands import COMMANDS
-from nasion.daemon.numpy_settings import NUMPY_SETTINGS
+from nasion.daemon.runtime.process import NUMPY_SETTINGS
 from nasion.pipeline.errors import NasionError
 
 
@@ -35,7 +35,7 @@ class LazyCommands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module, summary = COMMANDS[cmd_name]
-        command: click.Command = getattr(import_module(f"{__name__}.{module}"), cmd_name)
+        command: click.Command = getattr(import_module(f"{__name__}.commands.{module}"), cmd_name)
         command.help = command.help or summary
         return command
 

@@ -5,17 +5,17 @@ import os
 from pathlib import Path
 
 from nasion.daemon.cli.output import print_lines
-from nasion.daemon.state import StateFolder
+from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline.calibration import Calibration, shipped_model_id
-from nasion.pipeline.gallery import Gallery
-from nasion.pipeline.gallery_file import FILE_NAME
+from nasion.pipeline.gallery.database import FILE_NAME
+from nasion.pipeline.gallery.gallery import Gallery
 
 
 def gallery_folder(state: Path, gallery: Path | None) -> Path:
     """A station that has not run yet has only its settings to say where its gallery is."""
     station = StateFolder(state)
     if gallery is None and station.settings.exists() and not station.journal.exists():
-        from nasion.daemon.config import load_settings
+        from nasion.daemon.settings.model import load_settings
 
         gallery = load_settings(state=state).gallery
     return gallery or station.gallery

@@ -15,7 +15,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def _state_or_default(_context: click.Context, _option: click.Parameter, state: Path | None) -> Path:
-    from nasion.daemon.state import default_state
+    from nasion.daemon.storage.state_folder import default_state
 
     return state or default_state()
 
@@ -42,7 +42,7 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 
 def rate_option(command: Command) -> Command:
     """Gives the command `false_accept_rate`."""
-    from nasion.pipeline.identifier import FALSE_ACCEPT_RATE
+    from nasion.pipeline.gallery.identifier import FALSE_ACCEPT_RATE
 
     return click.option(
         "--false-accept-rate",
@@ -55,7 +55,7 @@ def rate_option(command: Command) -> Command:
 
 
 def reading_options(command: Command) -> Command:
-    """Gives the command `reading`, a `Reading`."""
+    """Gives the command `reading`, a `ReadOptions`."""
 
     @click.option("--units", type=click.Choice([*UNITS]), help="The files' unit of length.  [default: worked out]")
     @click.option("--view", type=click.Choice([*VIEWS]), help="Where the scanner looked.  [default: worked out]")
@@ -66,23 +66,23 @@ def reading_options(command: Command) -> Command:
     )
     @functools.wraps(command)
     def gathered(units: str | None, view: str | None, intrinsics: Path | None, **others: Any) -> Any:
-        from nasion.daemon.reading import Reading
+        from nasion.daemon.batch.inputs import ReadOptions
 
-        return command(reading=Reading.of(units, view, intrinsics), **others)
+        return command(reading=ReadOptions.of(units, view, intrinsics), **others)
 
     return gathered
 
 
 def many_file_options(command: Command) -> Command:
-    """Gives the command `spread`, a `Spread`."""
+    """Gives the command `batch`, a `BatchOptions`."""
 
     @click.option("--jobs", "-j", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: all]")
     @click.option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster with this scheduler.")
     @click.option("--resume", type=FILE, help="Keep finished work in this file, and skip what it already holds.")
     @functools.wraps(command)
     def gathered(jobs: int | None, scheduler: str | None, resume: Path | None, **others: Any) -> Any:
-        from nasion.daemon.many_files import Spread
+        from nasion.daemon.batch.runner import BatchOptions
 
-        return command(spread=Spread(jobs, scheduler, resume), **others)
+        return command(batch=BatchOptions(jobs, scheduler, resume), **others)
 
     return gathered

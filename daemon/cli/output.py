@@ -7,8 +7,8 @@ from typing import Any
 import click
 import msgspec
 
-from nasion.daemon.many_files import Outcome, Value
-from nasion.pipeline.names import printable
+from nasion.daemon.batch.results import FileResult, Value
+from nasion.pipeline.gallery.names import printable
 from nasion.pipeline.report import FaceReport, Identity
 
 REFUSED = 2
@@ -28,7 +28,7 @@ def print_lines(lines: Iterable[str], err: bool = False) -> None:
 
 
 def print_outcomes(
-    outcomes: Iterable[Outcome[Value]],
+    outcomes: Iterable[FileResult[Value]],
     as_json: bool,
     lines: Callable[[Value], list[str]],
     blank: dict[str, Any] | None = None,
@@ -53,7 +53,7 @@ def print_outcomes(
         raise click.exceptions.Exit(REFUSED)
 
 
-def print_faces(outcomes: Iterable[Outcome[Faces]], as_json: bool) -> None:
+def print_faces(outcomes: Iterable[FileResult[Faces]], as_json: bool) -> None:
     print_outcomes(outcomes, as_json, lambda found: face_lines(found.faces), {"faces": []})
 
 

@@ -9,21 +9,21 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from nasion.daemon.client import UnreachableError
-from nasion.daemon.config import Settings
-from nasion.daemon.dashboard import shapes
+from nasion.daemon.client.address import Address
+from nasion.daemon.client.connection import UnreachableError
+from nasion.daemon.client.cursor import Cursor
+from nasion.daemon.dashboard import schemas
 from nasion.daemon.dashboard.askers import Askers
-from nasion.daemon.dashboard.endpoint import endpoint, json_response, read_body
-from nasion.daemon.dashboard.export import csv_text
-from nasion.daemon.dashboard.feed import Feed, Wish, position_of
+from nasion.daemon.dashboard.csv_export import csv_text
+from nasion.daemon.dashboard.event_stream import EventFilter, EventStream, position_of
 from nasion.daemon.dashboard.metrics import metrics_text
 from nasion.daemon.dashboard.openapi import openapi
 from nasion.daemon.dashboard.pictures import PicturedResult, Pictures, pictured
-from nasion.daemon.dashboard.tokens import Token, Tokens
-from nasion.daemon.position import Position
+from nasion.daemon.dashboard.routing import endpoint, json_response, read_body
+from nasion.daemon.dashboard.security.tokens import Token, Tokens
 from nasion.daemon.protocol import requests
 from nasion.daemon.protocol.health import Health
-from nasion.daemon.transport import Address
+from nasion.daemon.settings.model import Settings
 from nasion.drivers.capture import ScanFile
 from nasion.pipeline.errors import NasionError
 
@@ -39,32 +39,32 @@ class Api:
         self._readers, self._editors = Askers(address, threads=2), Askers(address, threads=3)
         self._pictures = Pictures(Askers(address, threads=1))
         self._upload_room = asyncio.Semaphore(2)
-        self.feed = Feed(address, self._readers, self._pictures.clear)
+        self.feed = EventStream(address, self._readers, self._pictures.clear)
 
     @endpoint("GET", "/api/events", "read", "text/event-stream")
-    async def events(self, request: Request, given: shapes.Listening, token: Token) -> Response:
+    async def events(self, request: Request, given: schemas.Listening, token: Token) -> Response:
         """Events as they happen, as server-sent events.
 
         Messages have no name, so `onmessage` gets them all; the `type` in the data tells them apart.
         """
         resumed = request.headers.get("last-event-id") or given.after
-        position = position_of(resumed) if resumed else Position()
+        position = position_of(resumed) if resumed else Cursor()
         if not resumed:
             with suppress(UnreachableError):
                 page = await self._readers.ask(requests.Read(None, 0), 2.0)
-                position = Position(page.head, page.journal_id)
-        wish = Wish(given.source_id, frozenset(given.type))
+                position = Cursor(page.head, page.journal_id)
+        wish = EventFilter(given.source_id, frozenset(given.type))
         stream = self.feed.stream(position, wish, lambda: self.tokens.holder(token.text) is not None)
         return StreamingResponse(stream, media_type="text/event-stream", headers={"x-accel-buffering": "no"})
 
     @endpoint("GET", "/api/results", "read")
-    async def results(self, given: shapes.Paging) -> shapes.Results:
+    async def results(self, given: schemas.Paging) -> schemas.Results:
         """Results, newest first."""
         page = await self._readers.ask(given.history(given.before, given.limit))
-        return shapes.Results(page.events, page.cursor or None, f"{page.head}@{page.journal_id}")
+        return schemas.Results(page.events, page.cursor or None, f"{page.head}@{page.journal_id}")
 
     @endpoint("GET", "/api/results.csv", "read", "text/csv")
-    async def export(self, given: shapes.Filters) -> Response:
+    async def export(self, given: schemas.Filters) -> Response:
         """Every result that passes the filters, newest first, with a row for each face."""
 
         async def pages(page: Any) -> AsyncIterator[str]:
@@ -78,7 +78,7 @@ class Api:
         return StreamingResponse(pages(first), media_type="text/csv", headers=headers)
 
     @endpoint("GET", "/api/results/{seq}", "read")
-    async def result(self, given: shapes.Looking, token: Token) -> PicturedResult:
+    async def result(self, given: schemas.Looking, token: Token) -> PicturedResult:
         """One result, with its picture's address and its landmarks in that picture's pixels."""
         if given.keep and token.access != "admin":
             raise HTTPException(403, "`keep` needs an admin token")
@@ -88,7 +88,7 @@ class Api:
         return result
 
     @endpoint("GET", "/api/results/{seq}/picture", "read", "image/jpeg")
-    async def picture(self, given: shapes.OneResult) -> Response:
+    async def picture(self, given: schemas.OneResult) -> Response:
         """A result's scan, shaded, for as long as it is kept."""
         _, jpeg = await self._pictures.of(given.seq)
         if not jpeg:
@@ -96,7 +96,7 @@ class Api:
         return Response(jpeg, media_type="image/jpeg")
 
     @endpoint("POST", "/api/scans", "admin")
-    async def try_scan(self, request: Request, given: shapes.Upload) -> PicturedResult:
+    async def try_scan(self, request: Request, given: schemas.Upload) -> PicturedResult:
         """Examine a scan file without recording or publishing its result.
 
         The body is the file, then each `sidecar` in turn. The result's negative `seq` serves to enrol from it.
@@ -115,12 +115,12 @@ class Api:
         return await self._readers.ask(requests.ListPeople())
 
     @endpoint("POST", "/api/people", "admin")
-    async def enroll(self, body: shapes.Enrolment, token: Token) -> requests.Enrolled:
+    async def enroll(self, body: schemas.Enrolment, token: Token) -> requests.EnrollReply:
         """Enrol the face of a recent result or an upload, as a new person or as one more sample of a known one."""
         return await self._edit(requests.Enroll(name=body.name, seq=body.seq, face=body.face, force=body.force), token)
 
     @endpoint("GET", "/api/people/{person_id}", "read")
-    async def person(self, given: shapes.OnePerson) -> requests.PersonEntry:
+    async def person(self, given: schemas.OnePerson) -> requests.PersonEntry:
         """One person, with their samples."""
         try:
             (person,) = (await self._readers.ask(requests.ListPeople(given.person_id))).people
@@ -131,22 +131,22 @@ class Api:
         return person
 
     @endpoint("PATCH", "/api/people/{person_id}", "admin")
-    async def rename(self, given: shapes.OnePerson, body: shapes.Naming, token: Token) -> None:
+    async def rename(self, given: schemas.OnePerson, body: schemas.Naming, token: Token) -> None:
         """Rename a person, in past results too."""
         await self._edit(requests.Rename(person_id=given.person_id, name=body.name), token)
 
     @endpoint("DELETE", "/api/people/{person_id}", "admin")
-    async def forget(self, given: shapes.OnePerson, token: Token) -> requests.Copies:
+    async def forget(self, given: schemas.OnePerson, token: Token) -> requests.Copies:
         """Erase a person and their pictures from the station. The answer lists the copies that it cannot reach."""
         return await self._edit(requests.Forget(person_id=given.person_id), token)
 
     @endpoint("DELETE", "/api/samples/{sample_id}", "admin")
-    async def remove_sample(self, given: shapes.OneSample, token: Token) -> None:
+    async def remove_sample(self, given: schemas.OneSample, token: Token) -> None:
         """Remove one of a person's samples, unless it is the last."""
         await self._edit(requests.RemoveSample(sample_id=given.sample_id), token)
 
     @endpoint("PUT", "/api/sources/{source_id}/expectation", "admin")
-    async def expect(self, given: shapes.OneSource, body: shapes.Expectation, token: Token) -> None:
+    async def expect(self, given: schemas.OneSource, body: schemas.Expectation, token: Token) -> None:
         """Check the source's next live scan against one person. Its result gives the answer in `expected`."""
         request = requests.Expect(source_id=given.source_id, person_id=body.person_id, seconds=body.seconds)
         await self._edit(request, token)
@@ -157,11 +157,11 @@ class Api:
         return await self._readers.ask(requests.Status())
 
     @endpoint("GET", "/api/session", "read")
-    async def session(self, token: Token) -> shapes.Session:
+    async def session(self, token: Token) -> schemas.Session:
         """What this token may do, and how long the station keeps things."""
         journal, verdict_s = self._settings.journal, self._settings.dashboard.verdict_s
         kept = journal.keep_pictures_minutes, journal.keep_days
-        return shapes.Session(token.name, token.access, verdict_s, *kept, LARGEST_UPLOAD_BYTES)
+        return schemas.Session(token.name, token.access, verdict_s, *kept, LARGEST_UPLOAD_BYTES)
 
     @endpoint("GET", "/api/openapi.json", None)
     async def document(self) -> Response:
@@ -194,7 +194,7 @@ class Api:
             self._pictures.clear()
 
 
-def _scan_file(body: bytearray, given: shapes.Upload) -> ScanFile:
+def _scan_file(body: bytearray, given: schemas.Upload) -> ScanFile:
     sidecars, end = {}, len(body)
     for entry in reversed(given.sidecar):
         name, _, size = entry.rpartition(":")

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from nasion.daemon.client import Client, UnreachableError
+from nasion.daemon.client.address import Address
+from nasion.daemon.client.connection import Client, UnreachableError
 from nasion.daemon.protocol.wire import Message
-from nasion.daemon.transport import Address
 
 Answer = TypeVar("Answer")
 

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from nasion.daemon.dashboard.endpoint import ENDPOINTS, Endpoint, Problem
-from nasion.daemon.dashboard.feed import Pulse
-from nasion.daemon.position import Gap
+from nasion.daemon.client.cursor import Gap
+from nasion.daemon.dashboard.event_stream import Pulse
+from nasion.daemon.dashboard.routing import ENDPOINTS, Endpoint, Problem
 from nasion.daemon.protocol.events import Event
 
 _REFERENCE = "#/components/schemas/{name}"

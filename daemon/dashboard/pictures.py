@@ -5,12 +5,12 @@ from functools import partial
 
 import msgspec
 
-from nasion.daemon.client import Client, UnreachableError
+from nasion.daemon.client.connection import Client, UnreachableError
 from nasion.daemon.dashboard.askers import Askers
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.protocol.requests import Read
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.picture import Picture, shade
+from nasion.pipeline.rendering.shading import Rendering, shade
 
 LONGEST_PX = 640
 SHARED_S = 2.0
@@ -84,7 +84,7 @@ def _fetch(seq: int, keep: bool, client: Client) -> Shown:
     return pictured(client, events[0], keep)
 
 
-def _shaded(client: Client, seq: int, keep: bool) -> Picture | None:
+def _shaded(client: Client, seq: int, keep: bool) -> Rendering | None:
     try:
         return shade(client.scene(seq, keep), LONGEST_PX)
     except UnreachableError:

@@ -17,24 +17,24 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from nasion.daemon.client import UnreachableError
-from nasion.daemon.config import Settings
+from nasion.daemon.client.connection import UnreachableError
+from nasion.daemon.dashboard.address import DashboardAddress, host_names, open_port
 from nasion.daemon.dashboard.api import Api
-from nasion.daemon.dashboard.endpoint import ENDPOINTS, Problem, json_response
-from nasion.daemon.dashboard.guard import Guard
-from nasion.daemon.dashboard.place import Place, host_names, open_port
-from nasion.daemon.dashboard.tokens import Token, Tokens, dashboard_folder
-from nasion.daemon.service import Notifier, Stop
-from nasion.daemon.state import exclusive
+from nasion.daemon.dashboard.routing import ENDPOINTS, Problem, json_response
+from nasion.daemon.dashboard.security.guard import Guard
+from nasion.daemon.dashboard.security.tokens import Token, Tokens
+from nasion.daemon.runtime.process import Notifier, Stop
+from nasion.daemon.settings.model import Settings
+from nasion.daemon.storage.state_folder import exclusive
 from nasion.pipeline.errors import NasionError
 
-_PAGE = Path(__file__).with_name("page")
+_PAGE = Path(__file__).with_name("static")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 def serve(settings: Settings) -> None:
     """Print the dashboard's link, and serve until SIGTERM or SIGINT."""
-    stop, own, folder = Stop(), settings.dashboard, dashboard_folder(settings.folder)
+    stop, own, folder = Stop(), settings.dashboard, settings.folder.dashboard
     with (
         exclusive(folder / "lock", f"a dashboard is already running on {settings.state}", patience_s=2.0),
         open_port(own, settings.folder) as listener,
@@ -42,11 +42,11 @@ def serve(settings: Settings) -> None:
         tls: dict[str, Any] = {}
         fingerprint = None
         if own.listen is not None or own.certificate:
-            from nasion.daemon.dashboard.tls import certificate_files
+            from nasion.daemon.dashboard.security.tls import certificate_files
 
             tls["ssl_certfile"], tls["ssl_keyfile"], fingerprint = certificate_files(own, folder)
         token = Tokens(settings.folder).first()
-        place = Place(host_names(own)[0], listener.getsockname()[1], fingerprint)
+        place = DashboardAddress(host_names(own)[0], listener.getsockname()[1], fingerprint)
         place.keep(settings.folder)
         # Whoever started the station may have stopped reading, which is no reason to go without a dashboard.
         with suppress(OSError):
@@ -57,12 +57,12 @@ def serve(settings: Settings) -> None:
         asyncio.run(_Server(settings, stop, tls).serve([listener]))
 
 
-def _announce(place: Place, token: Token) -> None:
+def _announce(place: DashboardAddress, token: Token) -> None:
     """No token goes to systemd's journal, which more people can read than may enrol."""
     output = os.fstat(1)
     # Terminals that a desktop starts inherit the variable too, so it is held against the stream itself.
     logged = os.environ.get("JOURNAL_STREAM") == f"{output.st_dev}:{output.st_ino}"
-    link = f"{place.url} (`nasion dashboard link` adds the token)" if logged else place.link(token)
+    link = f"{place.url} (`nasion dashboard link` adds the token)" if logged else place.link(token.text)
     certificate = f"\nCertificate: SHA-256 {place.fingerprint}" if place.fingerprint else ""
     print(f"Dashboard: {link}{certificate}", flush=True)
 

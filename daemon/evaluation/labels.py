@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from nasion.daemon.evaluation.table import Row, read_table
-from nasion.daemon.reading import expanded, person_of, scans_of_people
+from nasion.daemon.batch.inputs import expanded, person_of, scans_of_people
+from nasion.daemon.evaluation.manifest import Row, read_table
 from nasion.drivers.formats.files import is_scan_file
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.evaluation.trials import LabelledScan, Role, Trials, listed_pairs
-from nasion.pipeline.names import name_key, printable
+from nasion.pipeline.gallery.names import name_key, printable
+from nasion.pipeline.metrics.trials import LabelledScan, Role, Trials, listed_pairs
 
 ROLES: dict[str, Role | None] = {
     "": None,

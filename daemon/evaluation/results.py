@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from nasion.daemon.find_faces import Found
-from nasion.daemon.many_files import Outcome, with_progress
-from nasion.pipeline.evaluation.label_doubts import LabelDoubt, label_doubts
-from nasion.pipeline.evaluation.rates import Estimate, Rates, measure
-from nasion.pipeline.evaluation.scoring import Decisions, Scored, decide, score
-from nasion.pipeline.evaluation.trials import Trials
-from nasion.pipeline.names import spreadsheet_text
+from nasion.daemon.batch.job import Found
+from nasion.daemon.batch.results import FileResult
+from nasion.daemon.batch.runner import with_progress
+from nasion.pipeline.gallery.names import spreadsheet_text
+from nasion.pipeline.metrics.label_doubts import LabelDoubt, label_doubts
+from nasion.pipeline.metrics.rates import Estimate, Rates, measure
+from nasion.pipeline.metrics.scoring import Decisions, Scored, decide, score
+from nasion.pipeline.metrics.trials import Trials
 from nasion.pipeline.verification.method import Verifier
 
 MOST_TAGS = 60
@@ -57,7 +58,7 @@ def judge(
     method: str,
     verifier: Verifier,
     trials: Trials,
-    outcomes: Sequence[Outcome[Found]],
+    outcomes: Sequence[FileResult[Found]],
     false_accept_rate: float,
     threads: int,
 ) -> MethodResult:
@@ -85,7 +86,7 @@ def doubts_of(results: Sequence[MethodResult]) -> list[LabelDoubt]:
     return list(doubts.values())
 
 
-def failures(outcomes: Sequence[Outcome[Found]]) -> list[tuple[str, str]]:
+def failures(outcomes: Sequence[FileResult[Found]]) -> list[tuple[str, str]]:
     """Each scan that gave no face, and why."""
     return [(o.source, o.error or "no face was found") for o in outcomes if not (o.value and o.value.faces)]
 

@@ -31,7 +31,7 @@ class Frame(Message):
     number: Count = 0
 
 
-class Report(Message):
+class SourceReport(Message, tag="report"):
     """Sent twice a second: the source is there, and still waits for these frames. `leaving` is its last word."""
 
     source_id: SourceId
@@ -42,7 +42,7 @@ class Report(Message):
     leaving: bool = False
 
 
-class Standing(Message):
+class SourceReportReply(Message, tag="standing"):
     """The answer to a report. The `missing` frames are to be sent again."""
 
     missing: list[str]
@@ -57,5 +57,5 @@ class Ack(Message):
     outcome: Outcome
 
 
-FromSource = Frame | Report
-ToSource = Standing | Ack | Failure
+FromSource = Frame | SourceReport
+ToSource = SourceReportReply | Ack | Failure

@@ -58,8 +58,8 @@ class Heartbeat(Message):
     head: int
 
 
-class Look(Message):
-    """A recent result's range image, in the axes of its landmarks. Reply: Scene.
+class GetRangeImage(Message, tag="look"):
+    """A recent result's range image, in the axes of its landmarks. Reply: RangeImageReply.
 
     Most frames of a stream are let go within a second. `keep` holds this one for as long as a file's would be.
     """
@@ -68,7 +68,7 @@ class Look(Message):
     keep: bool = False
 
 
-class Scene(Message):
+class RangeImageReply(Message, tag="scene"):
     layout: DepthLayout
 
 
@@ -109,7 +109,7 @@ class Edit(Message, kw_only=True):
 
 
 class Enroll(Edit):
-    """Enrol from a recent result; `face` picks one of several. Reply: Enrolled."""
+    """Enrol from a recent result; `face` picks one of several. Reply: EnrollReply."""
 
     name: Label
     seq: Number
@@ -117,7 +117,7 @@ class Enroll(Edit):
     force: bool = False
 
 
-class Enrolled(Message):
+class EnrollReply(Message, tag="enrolled"):
     person_id: str
 
 
@@ -221,7 +221,7 @@ class Restore(Edit):
 SubscriberRequest = Read | History | Status
 OperatorRequest = (
     SubscriberRequest
-    | Look
+    | GetRangeImage
     | Try
     | Tap
     | Enroll
@@ -236,4 +236,4 @@ OperatorRequest = (
     | Erase
     | Restore
 )
-Reply = Page | Health | Scene | Tried | Tapped | Enrolled | People | Copies | Counted | Done | Failure
+Reply = Page | Health | RangeImageReply | Tried | Tapped | EnrollReply | People | Copies | Counted | Done | Failure

@@ -18,51 +18,51 @@ SCORE_STEP = 0.1
 Kind = Literal["rejection", "face_lost", "face_found", "identity", "score", "landmarks", "pose", "advice"]
 
 
-class Change(Struct, frozen=True):
+class Difference(Struct, frozen=True):
     kind: Kind
     text: str
 
 
-def changes(before: Result, after: Result) -> list[Change]:
+def changes(before: Result, after: Result) -> list[Difference]:
     """Times, numbers of results and tracks, and the wording of a rejection are no changes."""
     if (before.error is None) != (after.error is None):
         text = f"now rejected: {after.error}" if after.error else f"now read; it was rejected: {before.error}"
-        return [Change("rejection", text)]
-    lost, found, listed = list(before.faces), list(after.faces), list[Change]()
+        return [Difference("rejection", text)]
+    lost, found, listed = list(before.faces), list(after.faces), list[Difference]()
     for old, new in sorted(((old, new) for old in lost for new in found), key=lambda pair: _apart_mm(*pair)):
         if _apart_mm(old, new) <= SAME_FACE_MM and old in lost and new in found:
             lost.remove(old)
             found.remove(new)
             listed += _face_changes(old, new, before.methods.verification == after.methods.verification)
-    listed += [Change("face_lost", f"a face is no longer found ({_verdict(face.identity)})") for face in lost]
-    return listed + [Change("face_found", f"a new face is found ({_verdict(face.identity)})") for face in found]
+    listed += [Difference("face_lost", f"a face is no longer found ({_verdict(face.identity)})") for face in lost]
+    return listed + [Difference("face_found", f"a new face is found ({_verdict(face.identity)})") for face in found]
 
 
-def _face_changes(old: FaceReport, new: FaceReport, scores_compare: bool) -> Iterator[Change]:
+def _face_changes(old: FaceReport, new: FaceReport, scores_compare: bool) -> Iterator[Difference]:
     if old.identity and new.identity:
         yield from _identity_changes(old.identity, new.identity, scores_compare)
     shared = old.landmarks.keys() & new.landmarks.keys()
     moved_mm, name = max((math.dist(old.landmarks[name], new.landmarks[name]), name) for name in shared)
     if moved_mm > MOVED_MM:
-        yield Change("landmarks", f"{name} moved by {moved_mm:.1f} mm")
+        yield Difference("landmarks", f"{name} moved by {moved_mm:.1f} mm")
     turns = {axis: getattr(new.pose, axis) - getattr(old.pose, axis) for axis in ("yaw", "pitch", "roll")}
     degrees, axis = max((abs(math.remainder(turn, 360)), axis) for axis, turn in turns.items())
     if degrees > TURNED_DEGREES:
-        yield Change("pose", f"{axis} differs by {degrees:.1f}°")
+        yield Difference("pose", f"{axis} differs by {degrees:.1f}°")
     if old.quality.advice != new.quality.advice:
         was, now = (", ".join(face.quality.advice) or "none" for face in (old, new))
-        yield Change("advice", f"advice: {was} → {now}")
+        yield Difference("advice", f"advice: {was} → {now}")
 
 
-def _identity_changes(old: Identity, new: Identity, scores_compare: bool) -> Iterator[Change]:
+def _identity_changes(old: Identity, new: Identity, scores_compare: bool) -> Iterator[Difference]:
     """A person is the same by id, as after a renaming, or by name, as in a gallery that was enrolled afresh."""
     if old.decision != new.decision or (old.person_id != new.person_id and old.person != new.person):
-        yield Change("identity", f"{_verdict(old)} → {_verdict(new)}")
+        yield Difference("identity", f"{_verdict(old)} → {_verdict(new)}")
     elif scores_compare and old.candidates:
         best = old.candidates[0]
         for again in (c for c in new.candidates if c.person_id == best.person_id or c.person == best.person):
             if abs(again.score - best.score) > SCORE_STEP:
-                yield Change("score", f"score for {again.person}: {best.score:.2f} → {again.score:.2f}")
+                yield Difference("score", f"score for {again.person}: {best.score:.2f} → {again.score:.2f}")
 
 
 def _apart_mm(old: FaceReport, new: FaceReport) -> float:

@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
-from nasion.daemon.client import Client, UnreachableError
+from nasion.daemon.client.address import Address
+from nasion.daemon.client.connection import Client, UnreachableError
+from nasion.daemon.client.sender import Sender
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.recording.playlist import Cue
-from nasion.daemon.sender import Sender
-from nasion.daemon.transport import Address
 from nasion.drivers.capture import Unreadable
 from nasion.pipeline.errors import NasionError
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from nasion.daemon.batch.inputs import ReadOptions, scan_files
 from nasion.daemon.protocol.content import DepthLayout, pack, unpack
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.protocol.frames import Frame
 from nasion.daemon.protocol.wire import as_text, encode
-from nasion.daemon.reading import Reading, scan_files
 from nasion.daemon.recording import SUFFIX
 from nasion.daemon.recording.reader import Recorded, Recording, Stretch, open_recording
 from nasion.drivers.capture import Capture, Content, RawDepth
@@ -60,7 +60,7 @@ class Playlist:
     """
 
     def __init__(
-        self, paths: Sequence[Path], selection: Selection, reading: Reading, stream_rate: float | None = None
+        self, paths: Sequence[Path], selection: Selection, reading: ReadOptions, stream_rate: float | None = None
     ) -> None:
         self.notes: list[str] = []
         self.faults: list[str] = []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import structlog
 
-from nasion.daemon.client import Client, UnreachableError
+from nasion.daemon.client.connection import Client, UnreachableError
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.protocol.requests import NoteCopy, Read, Tap, Tapped
 from nasion.daemon.protocol.wire import Buffer, as_text

@@ -17,9 +17,9 @@ from mcap.writer import Writer
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.protocol.wire import Buffer
 from nasion.daemon.recording import FORMAT_NAME, FORMAT_VERSION, SUFFIX
-from nasion.daemon.stored import naming
+from nasion.daemon.storage.json_files import naming
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.ownership import make_private_folder
+from nasion.pipeline.support.ownership import make_private_folder
 
 FLUSH_AFTER_S = 0.5
 CHUNK_BYTES = 4 << 20

@@ -4,15 +4,15 @@ import struct
 
 import numpy as np
 
-from nasion.drivers.formats import limits
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import cut_short, damaged
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
+from nasion.drivers.formats.parsing import limits
 
 _HEADER = struct.Struct("<HHdH")
 _PLANES = 5
 
 
-def read(file: ScanFile) -> Geometry:
+def read(file: ReaderInput) -> Geometry:
     content = file.content
     try:
         rows, columns, background, name_length = _HEADER.unpack_from(content)

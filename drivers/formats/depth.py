@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nasion.drivers.formats.base import ReaderInput
 from nasion.drivers.formats.errors import ScanError
 from nasion.drivers.formats.intrinsics import intrinsics_of
-from nasion.drivers.formats.scan_file import ScanFile
 from nasion.pipeline.conventions import MM_PER_UNIT
 from nasion.pipeline.range_image import RangeImage
 
@@ -19,7 +19,7 @@ def not_depth(what: str) -> ScanError:
     return ScanError(f"it is {what}, not a depth image; export depth as one channel of 16 bits or of floats")
 
 
-def depth_image(file: ScanFile, pixels: NDArray[Any]) -> RangeImage:
+def depth_image(file: ReaderInput, pixels: NDArray[Any]) -> RangeImage:
     """The camera file's scale comes first, then the units given, then what the depths suggest."""
     intrinsics = intrinsics_of(file)
     if intrinsics.size not in (None, pixels.shape):

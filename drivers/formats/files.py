@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path, PurePath, PurePosixPath
 from urllib.parse import unquote
 
-from nasion.drivers.formats import limits
+from nasion.drivers.formats.parsing import limits
 
 # The module of this package that reads each suffix.
 READERS = {
     **dict.fromkeys([".wrl", ".vrml", ".wrz"], "vrml"),
     **dict.fromkeys([".xyz", ".xyzn", ".xyzrgb", ".asc", ".csv", ".tsv", ".pts", ".txt"], "point_list"),
-    **dict.fromkeys([".png", ".tif", ".tiff", ".pgm"], "picture"),
+    **dict.fromkeys([".png", ".tif", ".tiff", ".pgm"], "depth_image"),
     **dict.fromkeys([".gltf", ".glb"], "gltf"),
     **dict.fromkeys([".vvd", ".cdm", ".cdk", ".cam"], "minolta"),
     ".ply": "ply",
@@ -41,7 +41,7 @@ def is_scan_file(path: Path | str) -> bool:
 
 def is_texture(path: Path | str) -> bool:
     """Whether a file is a colour or 8-bit picture, such as exporters put beside a mesh. Reads only its header."""
-    if READERS.get(suffix_of(Path(path))) != "picture":
+    if READERS.get(suffix_of(Path(path))) != "depth_image":
         return False
     from PIL import Image
 
@@ -60,7 +60,7 @@ def sidecars(path: Path | str) -> list[Path]:
     """The files that reading a scan needs and that exist, all in or under its folder."""
     path = Path(path)
     names: list[str] = []
-    if READERS.get(suffix_of(path)) in ("picture", "npy"):
+    if READERS.get(suffix_of(path)) in ("depth_image", "npy"):
         return [file for name in camera_names(path) if (file := path.with_name(name)).is_file()]
     # Reading the scan will say what is wrong with a broken one.
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):

@@ -2,14 +2,14 @@
 
 import re
 
-from nasion.drivers.formats import endings, limits, numbers
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import cut_short, damaged
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
+from nasion.drivers.formats.parsing import endings, limits, numbers
 
 _HEADER = re.compile(rb"\s*(\d{1,9}) rows\s+(\d{1,9}) columns\s+pixels[^\r\n]*")
 
 
-def read(file: ScanFile) -> Geometry:
+def read(file: ReaderInput) -> Geometry:
     text = file.text()
     if not (header := _HEADER.match(text)):
         raise cut_short("its header is not whole") if len(text) < 48 else damaged("it does not give rows and columns")

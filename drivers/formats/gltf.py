@@ -10,18 +10,18 @@ import numpy as np
 from trimesh.exchange.gltf import load_gltf
 from trimesh.scene.transforms import SceneGraph
 
-from nasion.drivers.formats import limits
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import IncompleteScanError, ScanError, cut_short, damaged, library_errors
 from nasion.drivers.formats.files import buffer_name
-from nasion.drivers.formats.placement import Part, assembled
-from nasion.drivers.formats.polygons import checked
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
+from nasion.drivers.formats.parsing import limits
+from nasion.drivers.formats.parsing.placement import PlacedMesh, assembled
+from nasion.drivers.formats.parsing.polygons import checked
 
 _POINTS, _TRIANGLES, _STRIP, _FAN = 0, 4, 5, 6
 _PACKINGS = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
 
 
-def read(file: ScanFile) -> Geometry:
+def read(file: ReaderInput) -> Geometry:
     with library_errors("glTF"):
         document, binary = _chunks(file.content) if b"glTF".startswith(file.content[:4]) else (_json(file.content), b"")
         _check_readable(document)
@@ -99,7 +99,7 @@ def _check_counts(document: Any) -> None:
         raise damaged("a node holds itself")
 
 
-def _buffer(file: ScanFile, buffer: Any, binary: bytes | memoryview) -> bytes | memoryview:
+def _buffer(file: ReaderInput, buffer: Any, binary: bytes | memoryview) -> bytes | memoryview:
     data: bytes | memoryview | None
     if (address := buffer.get("uri")) is None:
         data = binary
@@ -114,7 +114,7 @@ def _buffer(file: ScanFile, buffer: Any, binary: bytes | memoryview) -> bytes | 
     return data
 
 
-def _parts(loaded: Any) -> list[Part]:
+def _parts(loaded: Any) -> list[PlacedMesh]:
     graph = SceneGraph(loaded["base_frame"])
     for edge in loaded["graph"]:
         graph.update(**edge)
@@ -126,5 +126,5 @@ def _parts(loaded: Any) -> list[Part]:
         triangles = checked(np.reshape(shape.get("faces", ()), (-1, 3)), len(points))
         if len(triangles) > 10 and not (triangles[-10:].any() and points[-30:].any()):
             raise cut_short("its buffer ends in zero bytes")
-        parts.append(Part(points, triangles, transform))
+        parts.append(PlacedMesh(points, triangles, transform))
     return parts

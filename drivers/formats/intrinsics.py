@@ -5,10 +5,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from nasion.drivers.formats import limits
+from nasion.drivers.formats.base import ReaderInput
 from nasion.drivers.formats.errors import IncompleteScanError, ScanError
 from nasion.drivers.formats.files import camera_names
-from nasion.drivers.formats.scan_file import ScanFile
+from nasion.drivers.formats.parsing import limits
 from nasion.pipeline.range_image import Camera
 
 _REMEDY = "give fx, fy, cx, cy and mm_per_unit, or Open3D's camera JSON"
@@ -25,7 +25,7 @@ class Intrinsics:
     size: tuple[float, float] | None
 
 
-def intrinsics_of(file: ScanFile) -> Intrinsics:
+def intrinsics_of(file: ReaderInput) -> Intrinsics:
     if file.intrinsics is not None:
         return _intrinsics("its camera file", _fields("its camera file", file.intrinsics))
     names = camera_names(file.name)

@@ -6,14 +6,14 @@ from io import BytesIO
 import numpy as np
 from numpy.lib import format as npy
 
-from nasion.drivers.formats import limits
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.depth import depth_image, not_depth
 from nasion.drivers.formats.errors import cut_short, damaged, library_errors
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
+from nasion.drivers.formats.parsing import limits
 from nasion.pipeline.range_image import RangeImage
 
 
-def read(file: ScanFile) -> Geometry | RangeImage:
+def read(file: ReaderInput) -> Geometry | RangeImage:
     if len(file.content) < 128 and b"\n" not in file.content[10:]:
         raise cut_short("its header is not whole")
     stream = BytesIO(file.content)

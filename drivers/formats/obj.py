@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from nasion.drivers.formats import endings, limits, numbers
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import cut_short, damaged, line_at, not_a_number
-from nasion.drivers.formats.polygons import triangulate
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
+from nasion.drivers.formats.parsing import endings, limits, numbers
+from nasion.drivers.formats.parsing.polygons import triangulate
 from nasion.drivers.formats.units import units_in_comment
-from nasion.pipeline.arrays import Floats, Ints
+from nasion.pipeline.support.arrays import Floats, Ints
 
 # As MeshLab and Open3D write them.
 _STATED_COUNTS = re.compile(
@@ -17,7 +17,7 @@ _STATED_COUNTS = re.compile(
 )
 
 
-def read(file: ScanFile) -> Geometry:
+def read(file: ReaderInput) -> Geometry:
     text = file.text()
     points, corners = vertex_lines(text, b"v")
     _check_last_line(text)

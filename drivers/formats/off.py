@@ -4,17 +4,17 @@ import re
 
 import numpy as np
 
-from nasion.drivers.formats import endings, limits, numbers
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import ScanError, cut_short, damaged
-from nasion.drivers.formats.polygons import no_such_point, triangulate
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
-from nasion.pipeline.arrays import Floats, Ints
+from nasion.drivers.formats.parsing import endings, limits, numbers
+from nasion.drivers.formats.parsing.polygons import no_such_point, triangulate
+from nasion.pipeline.support.arrays import Floats, Ints
 
 _GAP = rb"(?:\s|#[^\r\n]*+)*+"
 _HEADER = re.compile(_GAP + rb"(?:(?:ST)?C?N?C?OFF)?" + _GAP + rb"(\d{1,12})\s+(\d{1,12})[^\r\n]*")
 
 
-def read(file: ScanFile) -> Geometry:
+def read(file: ReaderInput) -> Geometry:
     text = file.text()
     if not (header := _HEADER.match(text)):
         if len(text) < 32:

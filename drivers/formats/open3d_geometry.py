@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from nasion.drivers.formats.base import Geometry
 from nasion.drivers.formats.errors import ScanError
-from nasion.drivers.formats.polygons import checked
+from nasion.drivers.formats.parsing.polygons import checked
 from nasion.drivers.formats.read import chosen
-from nasion.drivers.formats.scan_file import Geometry
 from nasion.drivers.formats.units import in_millimetres
 from nasion.pipeline.conventions import UNITS, VIEWS
 from nasion.pipeline.scan import Mesh

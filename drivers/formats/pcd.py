@@ -7,15 +7,15 @@ from itertools import accumulate
 import lzf
 import numpy as np
 
-from nasion.drivers.formats import endings, limits, numbers
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import ScanError, cut_short, damaged, library_errors
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
+from nasion.drivers.formats.parsing import endings, limits, numbers
 
 _END_OF_HEADER = re.compile(rb"^DATA[ \t]+(ascii|binary|binary_compressed)[ \t]*\r?\n", re.MULTILINE | re.IGNORECASE)
 _PAGE = 4096
 
 
-def read(file: ScanFile) -> Geometry:
+def read(file: ReaderInput) -> Geometry:
     content = file.content
     if not (end := _END_OF_HEADER.search(content, 0, limits.HEADER_BYTES.most)):
         raise cut_short("its header has no end") if len(content) < 1024 else damaged("it has no PCD header")

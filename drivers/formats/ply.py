@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numba import boolean, int32, int64, uint8
 
-from nasion.drivers.formats import endings, limits, numbers
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import ScanError, cut_short, damaged
-from nasion.drivers.formats.polygons import checked, no_such_point, triangulate
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
+from nasion.drivers.formats.parsing import endings, limits, numbers
+from nasion.drivers.formats.parsing.polygons import checked, no_such_point, triangulate
 from nasion.drivers.formats.units import units_in_comment
-from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.compiled import helper, kernel, reads, writes
+from nasion.pipeline.support.arrays import Floats, Ints
+from nasion.pipeline.support.compiled import helper, kernel, reads, writes
 
 _OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 _TYPES = {np.dtype(code).name: code for code in [*_OLD_TYPES.values(), "i8", "u8", "f2", "f8"]}
@@ -39,7 +39,7 @@ class Element:
     properties: list[Property] = field(default_factory=list)
 
 
-def read(file: ScanFile) -> Geometry:
+def read(file: ReaderInput) -> Geometry:
     end = _END_OF_HEADER.search(file.content, 0, limits.HEADER_BYTES.most)
     if not end:
         if not file.text()[:64].lstrip().lower().startswith(b"ply"[: len(file.content)]):

@@ -8,9 +8,9 @@ from isal import isal_zlib
 from numba import uint8, uint16
 from numpy.typing import NDArray
 
-from nasion.drivers.formats import limits
 from nasion.drivers.formats.errors import damaged, library_errors
-from nasion.pipeline.compiled import helper, kernel, reads, writes
+from nasion.drivers.formats.parsing import limits
+from nasion.pipeline.support.compiled import helper, kernel, reads, writes
 
 _START = b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR"
 _PLAIN_16_BIT_GREY = b"\x10\0\0\0\0"

@@ -7,11 +7,11 @@ from itertools import islice
 
 import numpy as np
 
-from nasion.drivers.formats import endings, limits, numbers
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import ScanError, cut_short, damaged, line_at
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
+from nasion.drivers.formats.parsing import endings, limits, numbers
 from nasion.drivers.formats.units import UNIT_WORDS, units_in_comment
-from nasion.pipeline.arrays import Floats
+from nasion.pipeline.support.arrays import Floats
 
 _LINE = re.compile(rb"[^\r\n]+")
 _BREAK = re.compile(rb"^|[\r\n]")
@@ -49,7 +49,7 @@ class Layout:
     units: str | None
 
 
-def read(file: ScanFile) -> Geometry:
+def read(file: ReaderInput) -> Geometry:
     text = file.text()
     if len(text) >= 6 * limits.POINTS.most:
         limits.POINTS.check(text.count(b"\n") - text.count(b"\n\n"))

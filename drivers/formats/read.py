@@ -11,10 +11,10 @@ from pathlib import Path, PurePath
 import numpy as np
 from isal import isal_zlib
 
-from nasion.drivers.formats import limits
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import DamagedScanError, IncompleteScanError, ScanError, cut_short, damaged
 from nasion.drivers.formats.files import READERS, camera_names, is_beside, suffix_of
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
+from nasion.drivers.formats.parsing import limits
 from nasion.pipeline.conventions import UNITS, VIEWS
 from nasion.pipeline.scan import Scan
 
@@ -25,7 +25,7 @@ _SIGNATURES = {
     b"ply\r": "ply",
     b"# .PCD": "pcd",
     b"glTF": "gltf",
-    b"\x89PNG": "picture",
+    b"\x89PNG": "depth_image",
     b"\x93NUMPY": "npy",
 }
 
@@ -77,10 +77,10 @@ def _read(
     try:
         unpacked = _unpacked(content) if content.startswith(_GZIP) else content
         reader = _reader_of(name, unpacked)
-        camera = load_camera() if load_camera and reader in ("picture", "npy") else None
+        camera = load_camera() if load_camera and reader in ("depth_image", "npy") else None
         # Non-finite numbers are expected in files, and dropped.
         with np.errstate(all="ignore"):
-            found = import_module(f"{__package__}.{reader}").read(ScanFile(name, unpacked, beside, units, camera))
+            found = import_module(f"{__package__}.{reader}").read(ReaderInput(name, unpacked, beside, units, camera))
             if not isinstance(found, Geometry):
                 return found
             from nasion.drivers.formats.units import in_millimetres
@@ -107,7 +107,7 @@ def _reader_of(name: PurePath, content: bytes) -> str:
     if reader := next(signed, READERS.get(suffix_of(name))):
         return reader
     if content.startswith(b"\xff\xd8\xff"):
-        return "picture"
+        return "depth_image"
     raise ScanError("it is in no format that nasion reads; export it as VRML, PLY, OBJ or STL")
 
 

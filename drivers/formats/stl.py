@@ -4,18 +4,18 @@ import re
 
 import numpy as np
 
-from nasion.drivers.formats import limits
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import cut_short, damaged
 from nasion.drivers.formats.obj import vertex_lines
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
+from nasion.drivers.formats.parsing import limits
 from nasion.drivers.formats.units import units_in_comment
-from nasion.pipeline.arrays import Floats
+from nasion.pipeline.support.arrays import Floats
 
 _HEADER_BYTES = 84
 FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", 9), ("colour", "<u2")])
 
 
-def read(file: ScanFile) -> Geometry:
+def read(file: ReaderInput) -> Geometry:
     content = file.content
     # Many binary files begin with "solid" too, but their count of facets holds a byte that text does not.
     is_text = re.match(rb"(?i)(\xef\xbb\xbf)?\s*solid", content) and not re.search(

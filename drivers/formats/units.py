@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from nasion.drivers.formats import limits
+from nasion.drivers.formats.base import Geometry
 from nasion.drivers.formats.errors import ScanError
-from nasion.drivers.formats.scan_file import Geometry
-from nasion.pipeline.arrays import Floats, Ints
+from nasion.drivers.formats.parsing import limits
 from nasion.pipeline.conventions import MM_PER_UNIT
 from nasion.pipeline.scan import Mesh
+from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.views import outline, survey
 from nasion.pipeline.views.viewpoints import scanner_distance
 

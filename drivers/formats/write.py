@@ -10,9 +10,9 @@ import numpy as np
 
 from nasion.drivers.formats.errors import ScanError
 from nasion.drivers.formats.files import camera_names
-from nasion.pipeline.arrays import Floats, Ints
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Scan
+from nasion.pipeline.support.arrays import Floats, Ints
 
 SUFFIXES = {
     "vivid": ".wrl",

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from nasion.pipeline.arrays import Floats
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import LANDMARKS
-from nasion.pipeline.head_model import HeadModel
+from nasion.pipeline.geometry.head_model import HeadModel
+from nasion.pipeline.support.arrays import Floats
 
 # Its own nose tip lies above the most forward point, and people mark the inner eye corners closer and higher.
 _NOSE_TIP_VERTEX = 4841

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from nasion.drivers.simulator.facekit import FaceKit
-from nasion.drivers.simulator.shapes import Material, Part, ramp, ripples
-from nasion.pipeline.arrays import Flags, Floats
-from nasion.pipeline.head_model import HeadModel, landmarks_of, vertex_normals
+from nasion.drivers.simulator.primitives import Material, Solid, ramp, ripples
+from nasion.pipeline.geometry.head_model import HeadModel, landmarks_of, vertex_normals
+from nasion.pipeline.support.arrays import Flags, Floats
 
 SKULL_CENTRE = np.array([0, 35, -115], np.float32)
 
@@ -61,7 +61,7 @@ class Population:
             thickness += self._beard * own.gamma(1.5, 3.5) * (0.5 + ramp(y + 0.3 * x, -45, -80))
         return head + self._outward * thickness[:, None].astype(np.float32), thickness > 2
 
-    def parts(self, head: Floats, hair: Flags | None = None) -> list[Part]:
+    def parts(self, head: Floats, hair: Flags | None = None) -> list[Solid]:
         """The head's triangles, sorted by material."""
         material = np.full(len(head), Material.SKIN, np.uint8)
         material[self._brows], material[self._eyes] = Material.BROW, Material.EYE
@@ -69,4 +69,4 @@ class Population:
             material[hair] = Material.HAIR
         of_triangle = material[self.model.triangles[:, 0]]
         kinds = Material.SKIN, Material.HAIR, Material.BROW, Material.EYE
-        return [Part(head, np.compress(of_triangle == kind, self.model.triangles, axis=0), kind) for kind in kinds]
+        return [Solid(head, np.compress(of_triangle == kind, self.model.triangles, axis=0), kind) for kind in kinds]

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from nasion.drivers.simulator.shapes import (
+from nasion.drivers.simulator.primitives import (
     Material,
-    Part,
+    Solid,
     blob,
     crumpled,
     directions,
@@ -15,16 +15,16 @@ from nasion.drivers.simulator.shapes import (
     rod,
     tube,
 )
-from nasion.pipeline.arrays import Floats, rigid
 from nasion.pipeline.face import LANDMARKS
+from nasion.pipeline.support.arrays import Floats, rigid
 
 
-def teeth(landmarks: Floats) -> list[Part]:
+def teeth(landmarks: Floats) -> list[Solid]:
     corners = landmarks[[LANDMARKS.index("left_mouth"), LANDMARKS.index("right_mouth")]].mean(axis=0)
     return [blob((0, corners[1] + 1, corners[2] - 24), (26, 11, 24), Material.OBJECT, 0.8, 7)]
 
 
-def long_hair(rng: Generator) -> list[Part]:
+def long_hair(rng: Generator) -> list[Solid]:
     """A curtain around the back of the head, open at the face."""
     opening, reach = rng.uniform(0.55, 1.5, 2), rng.uniform(1.05, 1.3)
     angle = np.linspace(opening[0], 2 * np.pi - opening[1], 40)
@@ -32,17 +32,17 @@ def long_hair(rng: Generator) -> list[Part]:
     swell = np.interp(height, [-260, -60, 50, 110], [rng.uniform(0.9, 1.4), rng.uniform(0.9, 1.2), 1, 0.75])
     width = rng.uniform(76, 106) * swell
     axes = np.broadcast_arrays(width * np.sin(angle), height, reach * width * np.cos(angle) - 120)
-    curtain = Part(np.stack(axes, -1).reshape(-1, 3).astype(np.float32), grid_triangles(16, 40), Material.HAIR)
+    curtain = Solid(np.stack(axes, -1).reshape(-1, 3).astype(np.float32), grid_triangles(16, 40), Material.HAIR)
     return [crumpled(rng, curtain, rng.uniform(2, 7), (45, 200, 45))]
 
 
-def tufts(rng: Generator) -> list[Part]:
+def tufts(rng: Generator) -> list[Solid]:
     """A quiff, a bun or curls."""
     places = directions(rng.uniform(0.6, 1.4, 4), rng.normal(0, 1.3, 4)) * (85, 100, 115) + (0, 45, -115)
     return [crumpled(rng, blob(place, rng.uniform(12, 45, 3), Material.HAIR), 3, 40) for place in places]
 
 
-def glasses(rng: Generator, landmarks: Floats) -> list[Part]:
+def glasses(rng: Generator, landmarks: Floats) -> list[Solid]:
     bridge = landmarks[LANDMARKS.index("nasion")] + (0, rng.uniform(-5, 2), rng.uniform(3, 9))
     width, height, rim = rng.uniform(23, 28), rng.uniform(14, 22), rng.uniform(0.8, 2.8)
     angle = np.linspace(0, 2 * np.pi, 17)
@@ -59,7 +59,7 @@ def glasses(rng: Generator, landmarks: Floats) -> list[Part]:
     return parts
 
 
-def hat(rng: Generator) -> list[Part]:
+def hat(rng: Generator) -> list[Solid]:
     rim = rng.uniform(58, 85)
     crown = blob((0, rim - 15, -120), (rng.uniform(88, 100), rng.uniform(95, 135), 115), Material.CLOTH, 0.85, 21)
     crown.points[:, 1] = np.maximum(crown.points[:, 1], rim + 0.2 * (crown.points[:, 2] + 20))
@@ -72,7 +72,7 @@ def hat(rng: Generator) -> list[Part]:
     return parts
 
 
-def scarf(rng: Generator) -> list[Part]:
+def scarf(rng: Generator) -> list[Solid]:
     thickness, top = rng.uniform(24, 40), rng.uniform(-85, -22)
     angle = np.linspace(0, 2 * np.pi, 40)
     path = np.stack([62 * np.sin(angle), top - thickness + 12 - 12 * np.cos(angle), 80 * np.cos(angle) - 108], 1)
@@ -80,7 +80,7 @@ def scarf(rng: Generator) -> list[Part]:
     return [crumpled(rng, tube(turn, thickness, Material.CLOTH, 13), 3, (90, 30, 90)) for turn in (path, lower)]
 
 
-def hand(rng: Generator) -> list[Part]:
+def hand(rng: Generator) -> list[Solid]:
     """A hand and forearm around the palm's centre, fingers along +y."""
     parts = [
         blob((0, 0, 0), (42, 50, 15), Material.SKIN, 0.7, 9),
@@ -98,7 +98,7 @@ def hand(rng: Generator) -> list[Part]:
     return parts
 
 
-def hand_at_face(rng: Generator) -> list[Part]:
+def hand_at_face(rng: Generator) -> list[Solid]:
     """A hand on a cheek, at the chin or over the mouth, which leaves the nose in sight."""
     around = rng.uniform(-1.9, 1.9)
     place = (88 * np.sin(around), -(100 + rng.uniform(0, 35)) * np.cos(around) - 25, 10 - 55 * abs(np.sin(around)))
@@ -106,7 +106,7 @@ def hand_at_face(rng: Generator) -> list[Part]:
     return [part.moved(rigid(turn.as_matrix(), place)) for part in hand(rng)]
 
 
-def torso(rng: Generator) -> list[Part]:
+def torso(rng: Generator) -> list[Solid]:
     width, drop = rng.uniform(175, 235), rng.uniform(-12, 15)
     chest = blob((0, -420 + drop, -140), (width, 295, rng.uniform(100, 135)), Material.CLOTH, rng.uniform(0.7, 0.9), 33)
     parts = [crumpled(rng, chest, rng.uniform(1, 5), (rng.uniform(50, 140), rng.uniform(70, 200), 100))]
@@ -125,7 +125,7 @@ def torso(rng: Generator) -> list[Part]:
     return parts
 
 
-def thing(rng: Generator) -> list[Part]:
+def thing(rng: Generator) -> list[Solid]:
     """A piece of clutter around the origin: a box, ball, bundle, bottle, rod, hand, cloth or piece of furniture."""
     size, kind = np.exp(rng.uniform(np.log(25), np.log(190))), rng.integers(10)
     radii = size * rng.uniform(0.4, 1.2, 3)
@@ -147,7 +147,7 @@ def thing(rng: Generator) -> list[Part]:
         sheet = np.stack([x, y, 0 * x], axis=-1).reshape(-1, 3).astype(np.float32)
         for wavelength_mm in rng.uniform(150, 500), rng.uniform(50, 150):
             sheet[:, 2] += rng.uniform(0, 0.08) * wavelength_mm * ripples(rng, sheet, wavelength_mm)
-        return [Part(sheet, grid_triangles(41, 41), Material.CLOTH)]
+        return [Solid(sheet, grid_triangles(41, 41), Material.CLOTH)]
     if kind > 7:
         boards = np.exp(rng.uniform(np.log(10), np.log(350), (3, 3)))
         return [blob(rng.normal(0, 90, 3), board, Material.OBJECT, rng.uniform(0, 0.4), 9) for board in boards]
@@ -157,8 +157,8 @@ def thing(rng: Generator) -> list[Part]:
     return parts + [blob(knob, rng.uniform(7, 32, 3), Material.OBJECT, steps=7) for knob in knobs]
 
 
-def wall(rng: Generator, distance_mm: float, slant: float = 0.15) -> list[Part]:
+def wall(rng: Generator, distance_mm: float, slant: float = 0.15) -> list[Solid]:
     """A plane across the view, in camera axes, cut into tiles since a triangle behind the camera is not drawn."""
     x, y = np.meshgrid(*[np.linspace(-1.5, 1.5, 9) * distance_mm] * 2)
     points = np.stack([x, y, distance_mm + rng.normal(0, slant) * x + rng.normal(0, slant) * y], axis=-1)
-    return [Part(points.reshape(-1, 3).astype(np.float32), grid_triangles(9, 9), Material.OBJECT)]
+    return [Solid(points.reshape(-1, 3).astype(np.float32), grid_triangles(9, 9), Material.OBJECT)]

@@ -8,15 +8,15 @@ from scipy.spatial.transform import Rotation
 
 from nasion.drivers.simulator import props
 from nasion.drivers.simulator.people import Population
+from nasion.drivers.simulator.primitives import Material, Solid
 from nasion.drivers.simulator.scene import Scene, SimulatedScan, Subject, TrueFace
 from nasion.drivers.simulator.sensors import SENSORS, measure
-from nasion.drivers.simulator.shapes import Material, Part
-from nasion.pipeline.arrays import Floats, inverted, rigid, transformed
 from nasion.pipeline.face import LANDMARKS, Pose
-from nasion.pipeline.head_model import landmarks_of
+from nasion.pipeline.geometry.head_model import landmarks_of
+from nasion.pipeline.geometry.zbuffer import draw_triangles
 from nasion.pipeline.range_image import Camera, RangeImage
 from nasion.pipeline.scan import Mesh
-from nasion.pipeline.zbuffer import draw_triangles
+from nasion.pipeline.support.arrays import Floats, inverted, rigid, transformed
 
 _NECK_PIVOT = np.array([0, -70, -125.0])
 # With nobody to stand beside, things stand where the view is this wide.
@@ -53,7 +53,7 @@ class Simulator:
         measured = measure(depth, materials, scene.focal_px, sensor, scene.faults, scene.holes, rng)
         return SimulatedScan(RangeImage(measured, camera), tuple(faces), materials)
 
-    def _person(self, subject: Subject, movement_mm: float, rng: Generator) -> tuple[TrueFace, list[Part]]:
+    def _person(self, subject: Subject, movement_mm: float, rng: Generator) -> tuple[TrueFace, list[Solid]]:
         head, hair = self.population.vertices(subject.person, subject.expression, rng), None
         head = (head - landmarks_of(head)[0]) * np.float32(subject.size)
         landmarks = landmarks_of(head).copy()
@@ -83,7 +83,7 @@ class Simulator:
         parts = self.population.parts(head, hair) + [part.moved(to_camera) for part in worn]
         return TrueFace(subject, points, pose, to_camera), parts
 
-    def _surroundings(self, scene: Scene, rng: Generator) -> list[Part]:
+    def _surroundings(self, scene: Scene, rng: Generator) -> list[Solid]:
         tips = np.array([subject.nose_tip for subject in scene.subjects]).reshape(-1, 3)
         distance = tips[:, 2].max() if len(tips) else _EMPTY_VIEW_MM * scene.focal_px / scene.columns
         parts = props.wall(rng, distance + 230 + rng.exponential(250)) if scene.wall else []

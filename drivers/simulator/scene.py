@@ -7,9 +7,9 @@ from typing import Literal
 from numpy.random import Generator
 
 from nasion.drivers.simulator.sensors import Sensor
-from nasion.pipeline.arrays import Floats, Ints, Point
 from nasion.pipeline.face import Pose
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, Ints, Point
 
 SensorName = Literal["laser", "depth-camera"]
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage, special
 
-from nasion.drivers.simulator.shapes import Material
-from nasion.pipeline.arrays import Flags, Floats, Ints
+from nasion.drivers.simulator.primitives import Material
+from nasion.pipeline.support.arrays import Flags, Floats, Ints
 
 _JUMP_MM = 25
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nasion.drivers.watch.finder import Version
-from nasion.pipeline.ownership import make_private_file
+from nasion.pipeline.support.ownership import make_private_file
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;

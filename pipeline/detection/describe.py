@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from nasion.pipeline.arrays import Floats, Point, inverted, transformed
 from nasion.pipeline.detection.landmarks import fit_face
 from nasion.pipeline.detection.quality import assess
 from nasion.pipeline.face import SURFACE_RADIUS_MM, Face, Pose, Quality
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, Point, inverted, transformed
 
 # In face axes: the middle of what is kept of a face, and the corners of the box from forehead to chin.
 _MIDDLE = np.array([0, 5, -45.0])

@@ -21,9 +21,9 @@ class Detector:
         self.method = method
         self._find_faces: Callable[[RangeImage], list[Face]]
         if method == "default":
-            from nasion.pipeline.detection import default
+            from nasion.pipeline.detection.default import search
 
-            self._find_faces = default.find_faces
+            self._find_faces = search.find_faces
         elif method == "colombo":
             from nasion.pipeline.detection import colombo
 

@@ -7,11 +7,11 @@ import numpy as np
 from PIL.Image import Image
 
 from nasion.pipeline import views
-from nasion.pipeline.arrays import Floats, transformed
-from nasion.pipeline.detection.sheets import TILE_PX, Panel, grey_map, scene, sheet
-from nasion.pipeline.picture import AMBER, BLUE, GREEN, RED, encode
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.rendering.shading import AMBER, BLUE, GREEN, RED, encode
+from nasion.pipeline.rendering.sheets import TILE_PX, Panel, grey_map, scene, sheet
 from nasion.pipeline.scan import Scan
+from nasion.pipeline.support.arrays import Floats, transformed
 
 _ON_MODEL_MM = 3.0
 _GUESSES_SHOWN = 18
@@ -33,12 +33,12 @@ def explain(scan: Scan, method: str = "default", arrays: Mapping[str, Any] | Non
 
 
 def _default_sheets(image: RangeImage) -> dict[str, Image]:
-    from nasion.pipeline.detection import default
-    from nasion.pipeline.detection.cascade import LOOK
+    from nasion.pipeline.detection.default import search
+    from nasion.pipeline.detection.default.cascade import LOOK
+    from nasion.pipeline.detection.default.patches import view_axes
     from nasion.pipeline.detection.landmarks import face_model
-    from nasion.pipeline.detection.patches import view_axes
 
-    found, faces = default.stages(image), default.find_faces(RangeImage(image.depth_mm, image.camera))
+    found, faces = search.stages(image), search.find_faces(RangeImage(image.depth_mm, image.camera))
 
     def dots(name: str, points: Floats, radius_px: float) -> Panel:
         picture = scene(image)

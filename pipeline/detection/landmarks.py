@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 
 from nasion.pipeline import models
-from nasion.pipeline.arrays import Floats, transformed
-from nasion.pipeline.fitting import FaceModel, Fit
+from nasion.pipeline.geometry.face_model import FaceModel, Fit
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, transformed
 
 # Modes, noise (mm) and outlier distance (mm) of each step: stiff and tolerant first, supple and strict last.
 _SCHEDULE = ((12, 3.7, 9.0), (32, 1.5, 4.0), (56, 0.75, 2.5))

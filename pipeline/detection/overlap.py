@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nasion.pipeline.arrays import Floats, Ints
+from nasion.pipeline.support.arrays import Floats, Ints
 
 # No two noses come closer, so guesses within this are of one face.
 SAME_FACE_MM = 60.0

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from nasion.pipeline.arrays import Flags, transformed
 from nasion.pipeline.detection.landmarks import face_model
 from nasion.pipeline.face import Quality
-from nasion.pipeline.fitting import POSE, STEEPEST_COSINE, Fit
+from nasion.pipeline.geometry.face_model import POSE, STEEPEST_COSINE, Fit
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Flags, transformed
 
 # A scan further than this outside the fitted face shows something in front of it.
 COVERED_MM = 7.0

@@ -19,7 +19,7 @@ def _shipped(method: str) -> Verifier:
 
 def _build(method: str, arrays: dict[str, Any] | None) -> Verifier:
     if method == "default":
-        from nasion.pipeline.verification.default import DefaultVerifier
+        from nasion.pipeline.verification.shape.verifier import DefaultVerifier
 
         return DefaultVerifier(arrays)
     if method == "conde":

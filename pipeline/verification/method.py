@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from nasion.pipeline.arrays import Floats, Ints
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, Ints
 
 
 class Verifier(Protocol):

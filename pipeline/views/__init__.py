@@ -6,7 +6,7 @@ from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh, Scan
 
 if TYPE_CHECKING:
-    from nasion.pipeline.arrays import Floats
+    from nasion.pipeline.support.arrays import Floats
 
 
 def range_images(scan: Scan) -> list[RangeImage]:

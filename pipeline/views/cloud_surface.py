@@ -7,9 +7,9 @@ triangulation in linear time. The surface passes through the points themselves, 
 import numpy as np
 from numba import float32, float64, int32
 
-from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.compiled import helper, kernel, reads, writes
 from nasion.pipeline.range_image import Camera
+from nasion.pipeline.support.arrays import Floats, Ints
+from nasion.pipeline.support.compiled import helper, kernel, reads, writes
 
 _CELLS_PER_PX = 1.5
 _MARGIN_PX = 4

@@ -5,12 +5,12 @@ import math
 import numpy as np
 from numba import float32, float64
 
-from nasion.pipeline.arrays import Floats, inverted
-from nasion.pipeline.compiled import kernel, reads, writes
+from nasion.pipeline.geometry.zbuffer import draw_triangles
 from nasion.pipeline.range_image import Camera, RangeImage
 from nasion.pipeline.scan import Mesh
+from nasion.pipeline.support.arrays import Floats, inverted
+from nasion.pipeline.support.compiled import kernel, reads, writes
 from nasion.pipeline.views.survey import is_cloud
-from nasion.pipeline.zbuffer import draw_triangles
 
 MOST_PIXELS = 2048 * 1024
 _FINEST_PITCH_MM = 1.2

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nasion.pipeline.arrays import Flags, Floats
+from nasion.pipeline.support.arrays import Flags, Floats
 from nasion.pipeline.views.survey import bounds_of, size_of, spread
 
 _POINTS_PER_CELL = 4

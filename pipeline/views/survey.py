@@ -3,10 +3,10 @@
 import numpy as np
 from numba import float64, int64
 
-from nasion.pipeline.arrays import Flags, Floats, Ints
-from nasion.pipeline.compiled import kernel, reads, writes
 from nasion.pipeline.conventions import DIRECTIONS
 from nasion.pipeline.scan import Mesh
+from nasion.pipeline.support.arrays import Flags, Floats, Ints
+from nasion.pipeline.support.compiled import kernel, reads, writes
 
 _SAMPLES = 4096
 _SMALLEST_SHARE = 0.004

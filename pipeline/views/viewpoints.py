@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nasion.pipeline.arrays import Flags, Floats, inverted, rigid, transformed
 from nasion.pipeline.conventions import DIRECTIONS
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh
+from nasion.pipeline.support.arrays import Flags, Floats, inverted, rigid, transformed
 from nasion.pipeline.views import lattice, survey
 from nasion.pipeline.views.drawing import drawn
 

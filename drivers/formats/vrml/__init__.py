@@ -2,21 +2,21 @@
 
 import re
 
+from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import ScanError, cut_short
-from nasion.drivers.formats.placement import assembled
-from nasion.drivers.formats.scan_file import Geometry, ScanFile
+from nasion.drivers.formats.parsing.placement import assembled
 from nasion.drivers.formats.units import units_in_comment
 from nasion.drivers.formats.vrml import version1, version2
-from nasion.drivers.formats.vrml.shapes import Shapes
+from nasion.drivers.formats.vrml.collector import ShapeCollector
 from nasion.drivers.formats.vrml.syntax import Node, Parser
 
 _VIVID_COMMENT = re.compile(rb"^#[ \t]*VIVID", re.MULTILINE)
 _UNREAD_SHAPES = {"Box", "Cone", "Cube", "Cylinder", "Sphere", "Extrusion", "Text", "AsciiText", "IndexedLineSet"}
 
 
-def read(file: ScanFile) -> Geometry:
+def read(file: ReaderInput) -> Geometry:
     text = file.text()
-    parser, shapes = Parser(text), Shapes(text)
+    parser, shapes = Parser(text), ShapeCollector(text)
     root = parser.scene()
     # The nodes tell the version more surely than the first line, which may be missing.
     is_version1 = bool({"Separator", "Coordinate3"} & parser.kinds)
@@ -31,7 +31,7 @@ def read(file: ScanFile) -> Geometry:
     return Geometry(points, triangles, units="mm" if from_vivid else None, likely_units=units_in_comment(text))
 
 
-def _vivid_halving(root: Node, shapes: Shapes) -> Node | None:
+def _vivid_halving(root: Node, shapes: ShapeCollector) -> Node | None:
     """The Vivid's software writes millimetres under a Transform that would halve them."""
     top = root.children[0].children if root.children else []
     first = next((node for node in top if node.kind == "Transform"), None)

@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nasion.drivers.formats import limits, numbers
 from nasion.drivers.formats.errors import ScanError, cut_short, damaged, line_at, word_at
+from nasion.drivers.formats.parsing import limits, numbers
 
 _TOKEN = re.compile(
     rb"(?:[\0- ,]++|#[^\r\n]*+)*+"  # Blanks and comments, then

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nasion.drivers.formats.errors import ScanError
-from nasion.drivers.formats.placement import IDENTITY
-from nasion.drivers.formats.polygons import no_such_point
-from nasion.drivers.formats.vrml.shapes import NO_TRIANGLES, Shapes, check_hides_nothing
+from nasion.drivers.formats.parsing.placement import IDENTITY
+from nasion.drivers.formats.parsing.polygons import no_such_point
+from nasion.drivers.formats.vrml.collector import NO_TRIANGLES, ShapeCollector, check_hides_nothing
 from nasion.drivers.formats.vrml.syntax import Node
-from nasion.pipeline.arrays import Floats
+from nasion.pipeline.support.arrays import Floats
 
 _TRANSFORM_FIELDS = ("translation", "rotation", "scaleFactor", "scaleOrientation", "center")
 _ALL_CHILDREN = -3
@@ -20,7 +20,7 @@ class State(NamedTuple):
     coordinates: object = None
 
 
-def gather(root: Node, shapes: Shapes) -> None:
+def gather(root: Node, shapes: ShapeCollector) -> None:
     unused: list[State] = []
 
     def walk(nodes: list[Node], state: State, depth: int) -> State:
@@ -64,14 +64,14 @@ def gather(root: Node, shapes: Shapes) -> None:
             shapes.add_polygons(state.coordinates, None, state.transform)
 
 
-def _matrix(shapes: Shapes, found: object) -> Floats:
+def _matrix(shapes: ShapeCollector, found: object) -> Floats:
     matrix = np.reshape(shapes.values(found, *IDENTITY.flat), (4, 4)).T
     if np.abs(matrix[3, :3]).max() > 1e-6 or not matrix[3, 3]:
         raise ScanError("a MatrixTransform puts it in perspective; export it with its transforms applied")
     return matrix / matrix[3, 3]
 
 
-def _point_set(shapes: Shapes, node: Node, state: State) -> Floats:
+def _point_set(shapes: ShapeCollector, node: Node, state: State) -> Floats:
     points = shapes.points(state.coordinates)
     start = shapes.whole_number(node.fields.get("startIndex"), 0)
     count = shapes.whole_number(node.fields.get("numPoints"), -1)

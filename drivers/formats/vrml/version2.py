@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nasion.drivers.formats import limits, numbers
 from nasion.drivers.formats.errors import damaged
-from nasion.drivers.formats.placement import IDENTITY
-from nasion.drivers.formats.vrml.shapes import Shapes, check_hides_nothing
+from nasion.drivers.formats.parsing import limits, numbers
+from nasion.drivers.formats.parsing.placement import IDENTITY
+from nasion.drivers.formats.vrml.collector import ShapeCollector, check_hides_nothing
 from nasion.drivers.formats.vrml.syntax import Is, Node, Numbers
-from nasion.pipeline.arrays import Floats, Ints
+from nasion.pipeline.support.arrays import Floats, Ints
 
 _TRANSFORM_FIELDS = ("translation", "rotation", "scale", "scaleOrientation", "center")
 
@@ -45,11 +45,11 @@ class Bound(NamedTuple):
         return bound
 
 
-def gather(root: Node, shapes: Shapes) -> None:
+def gather(root: Node, shapes: ShapeCollector) -> None:
     _walk([Bound(node).expanded() for node in root.children], IDENTITY, 0, shapes)
 
 
-def _walk(nodes: list[Bound], transform: Floats, depth: int, shapes: Shapes) -> None:
+def _walk(nodes: list[Bound], transform: Floats, depth: int, shapes: ShapeCollector) -> None:
     for bound in nodes:
         shapes.visit(depth)
         inner, placed = [], transform
@@ -83,7 +83,7 @@ def _walk(nodes: list[Bound], transform: Floats, depth: int, shapes: Shapes) -> 
         _walk(inner + loose, placed, depth + 1, shapes)
 
 
-def _elevation_grid(grid: Bound, shapes: Shapes) -> tuple[Floats, Ints]:
+def _elevation_grid(grid: Bound, shapes: ShapeCollector) -> tuple[Floats, Ints]:
     columns, rows = (shapes.whole_number(grid.get(name), 0) for name in ("xDimension", "zDimension"))
     limits.PIXELS.check(columns * rows)
     found = grid.get("height")

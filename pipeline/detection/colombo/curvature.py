@@ -8,10 +8,10 @@ from enum import IntEnum
 import numpy as np
 from numba import float32, float64
 
-from nasion.pipeline.arrays import Flags, Floats, Ints
-from nasion.pipeline.compiled import kernel, reads, writes
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.smoothing import JUMP_MM
+from nasion.pipeline.support.arrays import Flags, Floats, Ints
+from nasion.pipeline.support.compiled import kernel, reads, writes
 
 # Eyes and noses cannot be told in points further apart than this.
 COARSEST_PITCH_MM = 6.0

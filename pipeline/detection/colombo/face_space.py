@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nasion.pipeline.arrays import Floats
-from nasion.pipeline.pca import principal_components
+from nasion.pipeline.geometry.pca import principal_components
+from nasion.pipeline.support.arrays import Floats
 
 RETAINED_VARIANCE = 0.99  # T_rv
 MOST_UNSEEN = 0.2

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nasion.pipeline.arrays import Flags, Floats, transformed
 from nasion.pipeline.detection.colombo.face_space import MOST_UNSEEN, FaceSpace, error_rates
 from nasion.pipeline.detection.colombo.search import find_candidates, gather
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Flags, Floats, transformed
 
 FEWEST_FACES = 20
 _MOST_FACES = 2000

@@ -7,14 +7,14 @@ import numpy as np
 from PIL.Image import Image
 
 from nasion.pipeline import models
-from nasion.pipeline.arrays import Flags, Floats
 from nasion.pipeline.detection.colombo import search
 from nasion.pipeline.detection.colombo.curvature import Shape, classify_hk, threshold_curvature
 from nasion.pipeline.detection.colombo.registration import MASK
 from nasion.pipeline.detection.colombo.triangles import Regions
-from nasion.pipeline.detection.sheets import TILE_PX, Panel, grey_map, painted, scene, sheet
-from nasion.pipeline.picture import AMBER, BLUE, GREEN, RED
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.rendering.shading import AMBER, BLUE, GREEN, RED
+from nasion.pipeline.rendering.sheets import TILE_PX, Panel, grey_map, painted, scene, sheet
+from nasion.pipeline.support.arrays import Flags, Floats
 
 _SHAPE_COLOURS = {
     Shape.ELLIPTICAL_CONVEX: RED,

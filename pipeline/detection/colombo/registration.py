@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nasion.pipeline.arrays import Flags, Floats, inverted, transformed
 from nasion.pipeline.detection.colombo.triangles import triangle_normals
-from nasion.pipeline.orthographic import Grid
+from nasion.pipeline.geometry.orthographic import Grid
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.smoothing import JUMP_MM, thin
+from nasion.pipeline.support.arrays import Flags, Floats, inverted, transformed
 
 GRID = Grid(left_mm=-51.0, top_mm=69.0, columns=35, rows=31, pitch_mm=3.0)
 _REACH_MM = 90.0

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from nasion.pipeline import models, smoothing
-from nasion.pipeline.arrays import Floats, Ints
 from nasion.pipeline.detection.colombo import curvature, triangles
 from nasion.pipeline.detection.colombo.face_space import FaceSpace
 from nasion.pipeline.detection.colombo.registration import (
@@ -21,6 +20,7 @@ from nasion.pipeline.detection.colombo.settings import CLASSIFIER_SIGMA_MM, DEFA
 from nasion.pipeline.detection.describe import describe_face
 from nasion.pipeline.face import Face
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, Ints
 
 CORNERS = ("nose_tip", "left_eye_inner", "right_eye_inner")
 _FINEST_PITCH_MM = 2.0

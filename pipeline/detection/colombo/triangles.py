@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, spatial
 
-from nasion.pipeline.arrays import Flags, Floats, Ints
 from nasion.pipeline.detection.colombo.curvature import Shape
 from nasion.pipeline.detection.colombo.settings import EYE_TO_EYE_MM, EYE_TO_NOSE_MM, MOST_LOPSIDED_MM, Scale
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Flags, Floats, Ints
 
 _PEAK_MM = 9.0
 _NOSE_MM = 40.0

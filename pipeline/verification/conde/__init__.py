@@ -2,8 +2,8 @@
 calculation over face verification" (2005).
 """
 
+from nasion.pipeline.verification.conde.cohort import fit
 from nasion.pipeline.verification.conde.equalisation import parse_equalisation
-from nasion.pipeline.verification.conde.fitting import fit
 from nasion.pipeline.verification.conde.verifier import CondeVerifier
 
 __all__ = ["CondeVerifier", "fit", "parse_equalisation"]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nasion.pipeline import smoothing
-from nasion.pipeline.arrays import Floats, Ints
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, Ints
 
 # The nose tip and the inner corners of the left and right eyes, on the average face.
 TYPICAL_MM = np.array([(0.0, 0.0, 0.0), (17.0, 32.0, -36.0), (-17.0, 32.0, -36.0)])

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nasion.pipeline import smoothing
-from nasion.pipeline.arrays import Floats, Ints, transformed
-from nasion.pipeline.orthographic import Grid
+from nasion.pipeline.geometry.orthographic import Grid
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, Ints, transformed
 from nasion.pipeline.verification.conde.candidates import PITCH_MM, TYPICAL_MM, clean, mesh_of
 from nasion.pipeline.verification.conde.feature_points import locate_feature_points
 

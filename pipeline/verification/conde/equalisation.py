@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nasion.pipeline.arrays import Floats
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.arrays import Floats
 
 
 def linear(grey: Floats) -> Floats:

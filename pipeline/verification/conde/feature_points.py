@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.pca import principal_components
+from nasion.pipeline.geometry.pca import principal_components
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.verification.conde.candidates import TYPICAL_MM, FaceMesh, candidate_areas, clean, mesh_of
 from nasion.pipeline.verification.conde.spin_images import spin_images
 

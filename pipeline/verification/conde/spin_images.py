@@ -3,8 +3,8 @@
 import numpy as np
 from numba import float32
 
-from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.compiled import kernel, reads, writes
+from nasion.pipeline.support.arrays import Floats, Ints
+from nasion.pipeline.support.compiled import kernel, reads, writes
 from nasion.pipeline.verification.conde.candidates import FaceMesh
 
 BIN_MM = 5.0

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nasion.pipeline.arrays import Floats, Ints
-from nasion.pipeline.pca import principal_components
+from nasion.pipeline.geometry.pca import principal_components
+from nasion.pipeline.support.arrays import Floats, Ints
 
 COMPONENTS = 150
 _LEAST_VARIANCE = 0.03

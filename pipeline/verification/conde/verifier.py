@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from nasion.pipeline import models
-from nasion.pipeline.arrays import Floats, Ints
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.smoothing import ROUGH_MM
+from nasion.pipeline.support.arrays import Floats, Ints
+from nasion.pipeline.verification.conde.cohort import fit_subspace
 from nasion.pipeline.verification.conde.depth_map import DepthMap, depth_map
 from nasion.pipeline.verification.conde.equalisation import parse_equalisation
-from nasion.pipeline.verification.conde.fitting import fit_subspace
 from nasion.pipeline.verification.conde.subspace import COMPONENTS, Subspace, svm_scores, train_person_svm
 
 # Raise this when a change to the code alters templates.

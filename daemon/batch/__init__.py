@@ -1,0 +1,1 @@
+"""Running one job over many scan files, on all cores or on a cluster."""

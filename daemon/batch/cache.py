@@ -1,0 +1,81 @@
+"""A file of per-scan results, so that a run which was stopped, or is made again, does only what is missing."""
+
+import hashlib
+import sqlite3
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+from typing import Generic
+
+from nasion.daemon.batch.results import FileResult, Value
+from nasion.drivers.formats.files import sidecars
+from nasion.pipeline import models
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.ownership import make_private_file
+from nasion.pipeline.support.packing import from_msgpack, to_msgpack
+
+_APPLICATION_ID = int.from_bytes(b"nasW")
+
+
+class ResultCache(Generic[Value]):
+    """A result counts while its scan, the files beside it, the `job` and the installed models stay as they were.
+
+    Refusals are not kept: their cause may have been mended.
+    """
+
+    def __init__(self, file: Path, job: str, kind: type[Value]) -> None:
+        self._file, self._kind = file, kind
+        self._job = repr((job, version("nasion"), [file_version(f) for f in sorted(models.FOLDER.glob("*.npz"))]))
+        try:
+            make_private_file(file)
+            is_new = file.stat().st_size == 0
+            self._db = sqlite3.connect(file, timeout=60, isolation_level=None)
+            if is_new:
+                self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            if self._db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+                raise sqlite3.DatabaseError("it holds something else")
+            self._db.executescript("""PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+                CREATE TABLE IF NOT EXISTS results (key BLOB PRIMARY KEY, packed BLOB NOT NULL)""")
+        except (OSError, sqlite3.DatabaseError) as error:
+            raise self._unusable(error) from error
+
+    def close(self) -> None:
+        self._db.close()
+
+    def completed(
+        self, sources: Sequence[str], compute: Callable[[list[str]], Generator[FileResult[Value], None, None]]
+    ) -> Generator[FileResult[Value], None, None]:
+        """Every source's outcome in order: kept ones from the file, and the others from `compute`."""
+        try:
+            keys, kept = [self._key(source) for source in sources], set(self._db.execute("SELECT key FROM results"))
+            with closing(compute([s for s, key in zip(sources, keys, strict=True) if key not in kept])) as computed:
+                for source, key in zip(sources, keys, strict=True):
+                    if key in kept:
+                        (packed,) = self._db.execute("SELECT packed FROM results WHERE key = ?", key).fetchone()
+                        yield FileResult(source, value=from_msgpack(packed, self._kind))
+                        continue
+                    outcome = next(computed)
+                    if outcome.error is None and key:
+                        self._db.execute(
+                            "INSERT OR REPLACE INTO results VALUES (?, ?)", (*key, to_msgpack(outcome.value))
+                        )
+                    yield outcome
+        except sqlite3.DatabaseError as error:
+            raise self._unusable(error) from error
+
+    def _key(self, source: str) -> tuple[bytes, ...]:
+        """Empty for a file that cannot be looked at."""
+        try:
+            versions = [file_version(file) for file in (Path(source), *sidecars(Path(source)))]
+        except (OSError, NasionError):
+            return ()
+        return (hashlib.sha256(ascii((self._job, versions)).encode()).digest(),)
+
+    def _unusable(self, error: Exception) -> NasionError:
+        return NasionError(f"finished work cannot be kept in {self._file}: {error}")
+
+
+def file_version(file: Path) -> tuple[str, int, int]:
+    status = file.stat()
+    return str(file.absolute()), status.st_size, status.st_mtime_ns

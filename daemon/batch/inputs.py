@@ -1,0 +1,89 @@
+"""Which scan files a command was given, and how it was told to read them."""
+
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from nasion import drivers
+from nasion.drivers.formats.files import is_scan_file, is_texture
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.gallery.names import printable
+
+if TYPE_CHECKING:
+    from nasion.pipeline.scan import Scan
+
+# What macOS archives and network drives add to folders is hidden too.
+_HIDDEN = (".", "__MACOSX", "@eaDir")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What is None is worked out for each file. The camera file's time tells a resumed run that it was edited."""
+
+    units: str | None = None
+    view: str | None = None
+    intrinsics: Path | None = None
+    intrinsics_changed_ns: int = 0
+
+    @classmethod
+    def of(cls, units: str | None, view: str | None, intrinsics: Path | None) -> Self:
+        if intrinsics is None:
+            return cls(units, view)
+        return cls(units, view, intrinsics.absolute(), intrinsics.stat().st_mtime_ns)
+
+    def read(self, path: Path) -> "Scan":
+        scan: Scan = drivers.read_scan(path, units=self.units, view=self.view, intrinsics=self.intrinsics)
+        return scan
+
+
+def scan_files(folder: str | Path) -> list[str]:
+    """The scans in and under a folder, by name, without textures or anything hidden."""
+
+    def refuse(error: OSError) -> None:
+        raise NasionError(f"{error.filename}: {error.strerror}")
+
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
+        paths = (Path(parent, name) for name in sorted(names))
+        found += [str(path) for path in paths if is_scan_file(path) and not is_texture(path)]
+    return found
+
+
+def expanded(sources: Iterable[str]) -> list[str]:
+    """Files as they were given, with each folder replaced by its scans."""
+    files = []
+    for source in sources:
+        found = scan_files(source) if Path(source).is_dir() else [source]
+        if not found:
+            raise NasionError(f"{source} holds no scan files")
+        files += found
+    return files
+
+
+def scans_of_people(folder: Path) -> list[str]:
+    """The scans in a folder that holds a folder a person. A table beside those folders is a list, not a scan."""
+    scans = [s for s in expanded([str(folder)]) if Path(s).parent != folder or not s.lower().endswith((".csv", ".tsv"))]
+    with_scans = {Path(scan).relative_to(folder).parts[0] for scan in scans}
+    for person in sorted(folder.iterdir()):
+        if person.is_dir() and person.name not in with_scans and not person.name.startswith(_HIDDEN):
+            print(f"Left out: {printable(str(person))} holds no scan files.", file=sys.stderr)
+    if not scans:
+        raise NasionError(f"{folder} holds no scan files")
+    return scans
+
+
+def person_of(source: str, folder: Path) -> str:
+    """Whose scan this is, in a folder that holds a folder for each person."""
+    person, *rest = Path(source).relative_to(folder).parts
+    if not rest:
+        raise NasionError(f"it is in no person's folder: move it to {folder / 'NAME'}")
+    return person

@@ -1,0 +1,92 @@
+"""`nasion identify` and `nasion verify`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from nasion.daemon.batch.inputs import ReadOptions, expanded
+from nasion.daemon.batch.job import FindFaces, Found, FoundFace
+from nasion.daemon.batch.results import FileResult
+from nasion.daemon.batch.runner import BatchOptions, run_files
+from nasion.daemon.cli import options
+from nasion.daemon.cli.galleries import existing_gallery, site_calibrations
+from nasion.daemon.cli.output import Faces, print_faces, print_lines
+from nasion.pipeline.calibration import DETECTORS, VERIFIERS
+from nasion.pipeline.gallery.identifier import Identifier
+from nasion.pipeline.report import FaceReport
+
+NOT_VERIFIED = 1
+
+naming_options = options.together(
+    options.files_argument,
+    options.method_option(VERIFIERS, "How faces are compared."),
+    options.method_option(DETECTORS, "How faces are found.", "--detector"),
+    options.rate_option,
+    options.reading_options,
+    options.many_file_options,
+    options.state_option,
+    options.gallery_option,
+    options.json_option,
+)
+
+
+@click.command()
+@click.option("--top", type=click.IntRange(0), default=3, show_default=True, metavar="N", help="Candidates to list.")
+@naming_options
+def identify(as_json: bool, **settings: Any) -> None:
+    """Name the faces in scan files. A stranger is unknown, and a scan too poor to tell is undecided."""
+    print_faces(_named_faces(**settings), as_json)
+
+
+@click.command()
+@click.argument("name")
+@naming_options
+def verify(as_json: bool, **settings: Any) -> None:
+    """Check that scan files show NAME.
+
+    The exit status is 0 if every file shows one face and it matches, 2 if a file is refused, and otherwise 1.
+    """
+    failed = []
+
+    def noted(outcome: FileResult[Faces]) -> FileResult[Faces]:
+        faces = outcome.value.faces if outcome.value else []
+        if [face.identity and face.identity.decision for face in faces] != ["match"]:
+            failed.append(outcome.source)
+        if len(faces) > 1:
+            print_lines([f"{outcome.source} shows {len(faces)} faces: scan the person alone"], err=True)
+        return outcome
+
+    print_faces(map(noted, _named_faces(**settings)), as_json)
+    if failed:
+        raise click.exceptions.Exit(NOT_VERIFIED)
+
+
+def _named_faces(
+    files: Sequence[str],
+    method: str,
+    detector: str,
+    false_accept_rate: float,
+    reading: ReadOptions,
+    batch: BatchOptions,
+    state: Path,
+    gallery: Path | None,
+    top: int = 1,
+    name: str | None = None,
+) -> Iterator[FileResult[Faces]]:
+    with existing_gallery(state, gallery) as opened:
+        expected = None if name is None else opened.find(name)
+        snapshot, names = opened.snapshot(method), opened.names()
+    if not names:
+        print_lines([f"Nobody is enrolled in {opened.folder}, so every face is unknown."], err=True)
+    job = FindFaces.of(reading, detector, [method], site_calibrations(state, gallery, method, detector))
+    identifier = Identifier(snapshot, false_accept_rate, job.verifier(method))
+
+    def named(face: FoundFace) -> FaceReport:
+        identity = identifier.decide(face.templates[method], face.report.quality.score, top, expected)
+        return replace(face.report, identity=identity.named(names))
+
+    for outcome in run_files(job, expanded(files), Found, batch):
+        yield outcome.then(lambda found: Faces([named(face) for face in found.faces]))

@@ -1,0 +1,1 @@
+"""Talking to a station's bus: requests, publishing scans and subscribing to events."""

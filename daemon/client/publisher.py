@@ -1,0 +1,154 @@
+"""Sending a device's scans to a station from any Python program."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from nasion.daemon.client.address import Address
+from nasion.daemon.client.sender import Sender
+from nasion.drivers.capture import Capture, Condition, Content, RawDepth, Unreadable
+from nasion.drivers.formats.errors import ScanError
+from nasion.drivers.scan_files import load_scan_file
+from nasion.pipeline.conventions import MM_PER_UNIT, UNITS, VIEWS
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.scan import Mesh, Scan
+
+
+class Publisher:
+    """One source of the station in `state`, or of the one that `key_file` names.
+
+    Every scan gets a result: it is held, and sent again, until that result is on the station's disk. Once 16 are
+    held the next one waits, for `timeout_s` at most or with None for ever. A `stream` never waits: its faces are
+    tracked, and frames that the station has no time for are skipped and counted.
+
+    Each `publish` method returns the `frame_id` that the result will have. They take the keywords of `publish`.
+    """
+
+    def __init__(
+        self,
+        source_id: str,
+        state: Path | str | None = None,
+        key_file: Path | str | None = None,
+        stream: bool = False,
+        timeout_s: float | None = 60.0,
+    ) -> None:
+        self._address, self._stream, self._timeout_s = Address(state, key_file), stream, timeout_s
+        self._sender = Sender(self._address, source_id, "latest" if stream else "every")
+        self._closed = self._gave_up = False
+
+    def publish_depth(
+        self, depth: Any, fx: float, fy: float, cx: float, cy: float, mm_per_unit: float, **details: Any
+    ) -> str:
+        """A (rows, columns) picture of distances along the camera's axis, with 0 or NaN where none was measured."""
+        depth, camera = _numbers(depth, "depth"), Camera(fx, fy, cx, cy)
+        depth = depth[..., 0] if depth.shape[2:] == (1,) else depth
+        if depth.ndim != 2 or depth.itemsize == 1:
+            raise NasionError(f"depth is (rows, columns) of 16 bits or more, but this is {depth.shape} {depth.dtype}")
+        if not 0 < mm_per_unit < np.inf:
+            raise NasionError(f"mm_per_unit is above 0, such as 1 for millimetres or 1000 for metres: {mm_per_unit}")
+        if depth.dtype.kind == "u" and depth.itemsize == 2:
+            return self._send(RawDepth(depth, mm_per_unit, camera), **details)
+        return self._send(RangeImage(np.multiply(depth, mm_per_unit, dtype=np.float32), camera), **details)
+
+    def publish_mesh(
+        self, points: Any, triangles: Any = None, *, units: str, view: str = "auto", **details: Any
+    ) -> str:
+        """Points (..., 3) in `units`, and triangles (m, 3) unless they are a cloud. Those not finite are dropped."""
+        from nasion.drivers.formats.base import Geometry
+        from nasion.drivers.formats.parsing.polygons import checked
+        from nasion.drivers.formats.units import in_millimetres
+
+        _check_choices(units, (*MM_PER_UNIT,), view)
+        points = _numbers(points, "points")
+        triangles = _numbers(triangles, "triangles") if np.size(triangles) > 1 else np.empty((0, 3), np.int32)
+        if points.shape[-1:] != (3,):
+            raise NasionError(f"points are (n, 3), but these are {points.shape}")
+        if triangles.shape[1:] != (3,) or triangles.dtype.kind == "f":
+            raise NasionError(f"triangles are (m, 3) integers, but these are {triangles.shape} {triangles.dtype}")
+        geometry = Geometry(points.reshape(-1, 3), checked(triangles, points.size // 3))
+        return self._send(in_millimetres(geometry, units, view), **details)
+
+    def publish_file(self, path: Path | str, units: str = "auto", view: str = "auto", **details: Any) -> str:
+        """A scan file in any format, which the station reads. `name`, if given, has to end in the file's suffix."""
+        _check_choices(units, UNITS, view)
+        content = load_scan_file(Path(path), units, view)
+        if isinstance(content, Unreadable):
+            raise ScanError(content.cause, path)
+        return self._send(content, **{"name": Path(path).name, **details})
+
+    def publish(self, scan: Scan, name: str = "", captured_at: float | None = None, frame_id: str | None = None) -> str:
+        """What `read_scan` or `from_open3d` gave. `captured_at` is in seconds since 1970, and now if None.
+
+        A `frame_id` of your own makes it safe to send a scan again after a crash: each id gets one result.
+        """
+        if not isinstance(scan, Mesh | RangeImage):
+            raise NasionError(f"a {type(scan).__name__} is no scan: use publish_depth, publish_mesh or publish_file")
+        return self._send(scan, name, captured_at, frame_id)
+
+    def report(self, problem: str | None) -> None:
+        """Show what is wrong with the device in `nasion status` and the dashboard. None says that it is well again."""
+        self._sender.condition = Condition(problem)
+
+    def flush(self) -> None:
+        """Wait until every scan so far has its result, or until a stream's last frame has left."""
+        self._wait(self._sender.flush)
+
+    def close(self) -> None:
+        """Raises if scans are left that the station has not taken. A stream's last frame is not worth that."""
+        if self._closed:
+            return
+        try:
+            self._sender.flush(1.0) if self._stream else self.flush()
+        finally:
+            self._closed = True
+            self._sender.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        # Scans that were taken before a device failed still count. Ctrl-C does not wait, nor does a wait in vain twice.
+        if failure and (self._gave_up or not issubclass(failure, Exception)):
+            self._closed = True
+            self._sender.close()
+        self.close()
+
+    def _send(
+        self, content: Content, name: str = "", captured_at: float | None = None, frame_id: str | None = None
+    ) -> str:
+        given: dict[str, Any] = {"captured_at": captured_at, "frame_id": frame_id}
+        capture = Capture(content, name, tracked=self._stream, **{k: v for k, v in given.items() if v is not None})
+        self._wait(lambda wait_s: self._sender.send(capture, wait_s))
+        return capture.frame_id
+
+    def _wait(self, attempt: Callable[[float], bool]) -> None:
+        if self._closed:
+            raise NasionError("the publisher is closed")
+        deadline = time.monotonic() + (math.inf if self._timeout_s is None else self._timeout_s)
+        while not (refusal := self._sender.refusal):
+            if attempt(0.1):
+                self._gave_up = False
+                return
+            if time.monotonic() > deadline:
+                break
+        self._gave_up = True
+        why = f"refuses this source: {refusal}" if refusal else f"took no scan in {self._timeout_s} s: is it running?"
+        raise NasionError(f"the station at {self._address} {why}")
+
+
+def _numbers(values: Any, what: str) -> Any:
+    array = np.ma.filled(values, 0) if what == "depth" else np.asarray(values)
+    if array.dtype.kind not in "uif":
+        raise NasionError(f"{what} must be an array of numbers, not of {array.dtype}")
+    return array
+
+
+def _check_choices(units: str, allowed_units: tuple[str, ...], view: str) -> None:
+    for what, value, choices in ("units", units, allowed_units), ("view", view, VIEWS):
+        if value not in choices:
+            raise NasionError(f"{what} must be one of {', '.join(choices)}, not {value!r}")

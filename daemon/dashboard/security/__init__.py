@@ -1,0 +1,1 @@
+"""Who may use the dashboard: tokens, TLS, and the checks on host and origin."""

@@ -1,0 +1,56 @@
+"""Small private files: each is replaced whole, and a JSON one carries a format version."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.ownership import make_private_file
+
+Stored = TypeVar("Stored")
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Turn the system's refusal into one that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise NasionError(f"{path}: {error.strerror or error}") from error
+
+
+def write_private(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with naming(path):
+        make_private_file(draft)
+        with draft.open("wb") as file:
+            file.write(data)
+            # A file system writes out a file that replaces another before the rename, but not a new one.
+            if not path.exists():
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+
+
+def write_stored(path: Path, value: msgspec.Struct) -> None:
+    write_private(path, msgspec.json.encode(value) + b"\n")
+
+
+def read_stored(path: Path, kind: type[Stored], what: str) -> Stored:
+    try:
+        text = path.read_text("utf-8-sig")
+        if (version := msgspec.json.decode(text, type=_Versioned).version) > 1:
+            raise NasionError(f"{path}: written by a newer release of nasion (format {version})")
+        return msgspec.json.decode(text, type=kind)
+    except OSError as error:
+        raise NasionError(f"{path}: {error.strerror}") from error
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise NasionError(f"{path}: not {what}: {error}") from error

@@ -1,0 +1,118 @@
+"""The folder that holds all that a station keeps, and through which its parts find each other."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from nasion.daemon.storage.json_files import naming
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.ownership import make_private_file, make_private_folder
+
+SERVICE_STATE = Path("/var/lib/nasion")
+
+
+class InUseError(NasionError):
+    """Another process holds a lock."""
+
+
+def default_state() -> Path:
+    """The user's own folder. For root, and so under sudo, it is the service's where the service has run."""
+    if "XDG_STATE_HOME" not in os.environ and os.geteuid() == 0 and SERVICE_STATE.is_dir():
+        return SERVICE_STATE
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "nasion")
+
+
+@dataclass(frozen=True)
+class StateFolder:
+    path: Path
+
+    @property
+    def settings(self) -> Path:
+        return self.path / "settings.toml"
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal.sqlite"
+
+    @property
+    def sockets(self) -> Path:
+        return self.path / "sockets"
+
+    @property
+    def keys(self) -> Path:
+        return self.path / "keys"
+
+    @property
+    def dashboard(self) -> Path:
+        return self.path / "dashboard"
+
+    @property
+    def recent(self) -> Path:
+        return self.path / "recent"
+
+    @property
+    def spool(self) -> Path:
+        return self.path / "spool"
+
+    @property
+    def gallery(self) -> Path:
+        """The gallery that the station last ran with, so that commands need no `--gallery` to reach it."""
+        link = self.path / "gallery-in-use"
+        return link.readlink() if link.is_symlink() else self.path / "gallery"
+
+    def use_gallery(self, folder: Path | None) -> None:
+        link = self.path / "gallery-in-use"
+        link.unlink(missing_ok=True)
+        if folder is not None:
+            link.symlink_to(folder.resolve())
+
+    @contextmanager
+    def locked(self, patience_s: float = 0.0) -> Iterator[None]:
+        """Be the only bus of this folder. A second bind on a live socket would succeed, and split the station."""
+        private_folder(self.path)
+        with exclusive(self.path / "lock", f"a station is already running on {self.path}", patience_s):
+            yield
+
+    def is_running(self) -> bool:
+        try:
+            with (self.path / "lock").open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            raise NasionError(f"{self.path}: {error.strerror}") from error
+        return False
+
+
+def private_folder(path: Path) -> Path:
+    """Make a folder of ours if it is missing. One that exists keeps its mode, since the user may have chosen it."""
+    try:
+        make_private_folder(path)
+    except OSError as error:
+        raise NasionError(f"{path}: cannot be used as a folder: {error.strerror}") from error
+    return path
+
+
+@contextmanager
+def exclusive(path: Path, refusal: str, patience_s: float) -> Iterator[None]:
+    """Hold a lock that ends with the process, however it ends."""
+    deadline = time.monotonic() + patience_s
+    with naming(path):
+        make_private_file(path)
+        file = path.open("ab")
+    with file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise InUseError(refusal) from None
+                time.sleep(0.05)
+        yield

@@ -1,0 +1,324 @@
+"""Numbers out of text, compiled. The loops that share `_decimal` are all here: see `pipeline.compiled`.
+
+Every loop checks each read against the end of the text and each write against its array's size. Positions are
+unsigned, which spares numba's test for negative indices.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import float64, int32, int64, uint8, uint64
+
+from nasion.drivers.formats.errors import not_a_number
+from nasion.drivers.formats.parsing.limits import NUMBERS, TRIANGLES, Limit
+from nasion.pipeline.support.arrays import Floats, Ints
+from nasion.pipeline.support.compiled import helper, kernel, reads, writes
+
+TAB, LF, CR, SPACE, QUOTE, HASH, PLUS, COMMA, MINUS, DOT, SLASH, ZERO, BACKSLASH = b'\t\n\r "#+,-./0\\'
+_A, _D, _E, _F, _I, _N, _Q, _X, _Z = b"adefinqxz"
+_LOWER, _NINE = 32, ord("9")
+_ONE = np.uint64(1)
+_POWERS = 10.0 ** np.arange(309)
+NO_SUCH_POINT = 2**31 - 1
+
+
+def as_array(text: bytes) -> Ints:
+    return np.frombuffer(text, np.uint8)
+
+
+def room_for(characters: int, dtype: Any) -> Any:
+    """An array for as many numbers as can be written in so many characters. Pages that stay unused cost nothing."""
+    return np.empty(min(characters // 2 + 2, NUMBERS.most + 1), dtype)
+
+
+def floats(text: bytes, start: int = 0, stop: int | None = None) -> Floats:
+    """The numbers in a stretch of text, parted by white space, commas and `#` comments."""
+    return _floats_and_rows(text, start, len(text) if stop is None else stop, np.empty(0, np.int32))[0]
+
+
+def rows(text: bytes, start: int = 0) -> tuple[Floats, Ints]:
+    """`floats`, and where in them each line that holds any begins; one more entry gives their end."""
+    return _floats_and_rows(text, start, len(text), room_for(len(text) - start + 2, np.int32))
+
+
+def _floats_and_rows(text: bytes, start: int, stop: int, row_starts: Ints) -> tuple[Floats, Ints]:
+    check_count(text, start, stop, NUMBERS, 1)
+    values = room_for(stop - start, np.float64)
+    count, row_count, position = _floats(as_array(text)[:stop], start, values, row_starts)
+    NUMBERS.check(count)
+    if position < stop:
+        raise not_a_number(text, position)
+    return values[:count], row_starts[:row_count]
+
+
+def indices(text: bytes, start: int, stop: int) -> Ints:
+    """Whole numbers as VRML writes them. One too large for int32 becomes `NO_SUCH_POINT`."""
+    check_count(text, start, stop, TRIANGLES, 4)
+    values = room_for(stop - start, np.int32)
+    count, position = _integers(as_array(text)[:stop], start, values)
+    if position < stop:
+        raise not_a_number(text, position)
+    return values[:count]
+
+
+def check_count(text: bytes, start: int, stop: int, limit: Limit, numbers_each: int) -> None:
+    """Holds a list to a limit before any memory is spent on it. Only a very long one needs counting."""
+    if stop - start <= 2 * numbers_each * limit.most:
+        return
+    count, step = 0, 2**18
+    for first in range(start, stop, step):
+        stretch = as_array(text)[first : min(first + step + 1, stop)]
+        gaps = (stretch <= SPACE) | (stretch == COMMA)
+        count += int(np.count_nonzero(gaps[1:] > gaps[:-1]))
+        limit.check(count // numbers_each)
+
+
+def end_of_numbers(text: bytes, start: int) -> int:
+    """Where a run of numbers without brackets ends, such as an inline texture's."""
+    return _end_of_numbers(as_array(text), start)
+
+
+@helper
+def _end_of_line(text: Ints, at: Any) -> Any:
+    while at < uint64(len(text)) and text[at] != LF and text[at] != CR:
+        at += _ONE
+    return at
+
+
+@helper
+def _digits(text: Ints, at: Any, value: Any) -> Any:
+    while at < uint64(len(text)):
+        digit = uint64(text[at]) - uint64(ZERO)
+        if digit > uint64(9):
+            break
+        value = value * uint64(10) + digit
+        at += _ONE
+    return value, at
+
+
+@helper
+def _decimal(text: Ints, start: Any, mark: int) -> Any:
+    """The number at `start`, which is inside the text, and its end; `start` again if there is none."""
+    end, negative = uint64(len(text)), text[start] == MINUS
+    first = start + uint64(negative or text[start] == PLUS)
+    whole, at = _digits(text, first, uint64(0))
+    digits, places = int64(at - first), 0
+    if at < end and text[at] == mark:
+        whole, after = _digits(text, at + _ONE, whole)
+        places, at = int64(after - at) - 1, after
+    if 0 < digits + places < 19 and (at == end or (text[at] < 64 and text[at] != HASH)):
+        value = int64(whole) / _POWERS[uint64(places)]
+        return -value if negative else value, at
+    value, after = _rare_decimal(text, first, at, places, digits + places)
+    return -value if negative else value, start if after == first else after
+
+
+@helper
+def _rare_decimal(text: Ints, first: Any, at: Any, places: int, digits: int) -> Any:
+    """Long numbers, exponents, and the spellings of NaN and infinity, such as Windows' `1.#QNAN`."""
+    end = uint64(len(text))
+    if at + uint64(2) < end:
+        a, b, c = text[at] | _LOWER, text[at + _ONE] | _LOWER, text[at + uint64(2)] | _LOWER
+        spelled = at == first and ((a == _N and b == _A and c == _N) or (a == _I and b == _N and c == _F))
+        if spelled or (digits == 1 and text[at] == HASH and c == _N and (b == _I or b == _Q)):  # noqa: SIM109
+            at += _ONE
+            while at < end and (_A <= text[at] | _LOWER <= _Z or ZERO <= text[at] <= _NINE or 40 <= text[at] <= 41):
+                at += _ONE
+            return np.nan, at
+    if digits == 0:
+        return 0.0, first
+    value, power = 0.0, -places
+    for i in range(int64(first), int64(at)):
+        if text[i] >= ZERO:
+            if value < 1e18:
+                value = value * 10 + (text[i] - ZERO)
+            else:
+                power += 1
+    if at + _ONE < end and _D <= text[at] | _LOWER <= _E:
+        sign = text[at + _ONE]
+        after_sign = at + _ONE + uint64(sign == MINUS or sign == PLUS)  # noqa: SIM109
+        exponent, after = _digits(text, after_sign, uint64(0))
+        if after_sign < after < after_sign + uint64(6):
+            power, at = power + (-int64(exponent) if sign == MINUS else int64(exponent)), after
+    scale = _POWERS[min(abs(power), 308)]
+    return value / scale if power < 0 else value * scale, at
+
+
+@kernel(reads(uint8), uint64, writes(float64), writes(int32))
+def _floats(text: Ints, at: Any, values: Floats, row_starts: Ints) -> Any:
+    end, count, row_count, new_row = uint64(len(text)), uint64(0), 0, True
+    while at < end and count < uint64(len(values)):
+        byte = text[at]
+        if byte <= SPACE or byte == COMMA:
+            new_row |= (byte == LF) | (byte == CR)
+            at += _ONE
+        elif byte == HASH:
+            at = _end_of_line(text, at)
+        else:
+            value, after = _decimal(text, at, DOT)
+            if after == at or (after < end and text[after] > SPACE and text[after] != COMMA and text[after] != HASH):
+                break
+            if new_row and row_count < len(row_starts):
+                row_starts[row_count] = count
+                row_count += 1
+            values[count] = value
+            count, at, new_row = count + _ONE, after, False
+    if row_count < len(row_starts):
+        row_starts[row_count] = count
+        row_count += 1
+    return int64(count), row_count, int64(at)
+
+
+@kernel(reads(uint8), uint64, writes(int32))
+def _integers(text: Ints, at: Any, values: Ints) -> Any:
+    end, count = uint64(len(text)), uint64(0)
+    while at < end and count < uint64(len(values)):
+        byte = text[at]
+        if byte <= SPACE or byte == COMMA:
+            at += _ONE
+            continue
+        if byte == HASH:
+            at = _end_of_line(text, at)
+            continue
+        first = at + uint64(byte == MINUS or byte == PLUS)  # noqa: SIM109
+        value, after = _digits(text, first, uint64(0))
+        if after < end and text[after] > COMMA:
+            if text[after] | _LOWER == _X and value == 0:
+                after += _ONE
+                while after < end and (ZERO <= text[after] <= _NINE or _A <= text[after] | _LOWER <= _F):
+                    value = value * uint64(16) + uint64((text[after] & 15) + 9 * (text[after] >> 6))
+                    after += _ONE
+            if after < end and text[after] > COMMA:
+                break
+        if after == first:
+            break
+        number = NO_SUCH_POINT if after - first > uint64(15) else min(int64(value), NO_SUCH_POINT)
+        values[count] = -number if byte == MINUS else number
+        count, at = count + _ONE, after
+    return int64(count), int64(at)
+
+
+@kernel(reads(uint8), uint64)
+def _end_of_numbers(text: Ints, at: Any) -> Any:
+    end, inside = uint64(len(text)), False
+    while at < end:
+        byte = text[at]
+        if byte <= SPACE or byte == COMMA:
+            inside = False
+        elif byte == HASH:
+            at = _end_of_line(text, at) - _ONE
+        elif PLUS <= byte <= _NINE:
+            inside = True
+        elif not (inside and _A <= byte | _LOWER <= _Z):
+            break
+        at += _ONE
+    return int64(at)
+
+
+@helper
+def _past_blanks(text: Ints, at: Any) -> Any:
+    """Skips to the next word of a line. A backslash joins two lines."""
+    end = uint64(len(text))
+    while at < end:
+        if text[at] == BACKSLASH:
+            at = _end_of_line(text, at)
+            at += uint64(at + _ONE < end and text[at] == CR and text[at + _ONE] == LF)
+        elif text[at] != SPACE and text[at] != TAB:
+            break
+        at += _ONE
+    return min(at, end)
+
+
+@kernel(reads(uint8), reads(uint8), writes(float64), writes(int32))
+def keyword_lines(text: Ints, keyword: Ints, coordinates: Floats, corners: Ints) -> Any:
+    """OBJ and STL: three numbers from each line that starts with `keyword`, and a polygon from each `f` line.
+
+    Polygons count from 0 and end in -1. Returns the two arrays' counts, and the position of a fault or -1.
+    """
+    end, at, count, corner_count = uint64(len(text)), uint64(0), 0, 0
+    while at < end:
+        if text[at] <= SPACE:
+            at += _ONE
+            continue
+        start, matches = at, True
+        while at < end and text[at] > SPACE:
+            if at - start >= uint64(len(keyword)) or text[at] | _LOWER != keyword[at - start]:
+                matches = False
+            at += _ONE
+        if matches and at - start == uint64(len(keyword)):
+            for _ in range(3):
+                at = _past_blanks(text, at)
+                if at == end or count == len(coordinates):
+                    return count, corner_count, int64(at)
+                value, after = _decimal(text, at, DOT)
+                if after < end and text[after] == COMMA:  # A decimal comma, from an exporter that obeys the locale.
+                    value, after = _decimal(text, at, COMMA)
+                if after == at or (after < end and text[after] > SPACE and text[after] != HASH):
+                    return count, corner_count, int64(at)
+                coordinates[count] = value
+                count, at = count + 1, after
+        elif at - start == _ONE and text[start] == _F:
+            at = _past_blanks(text, at)
+            while at < end and text[at] > HASH:
+                first = at + uint64(text[at] == MINUS or text[at] == PLUS)
+                number, after = _digits(text, first, uint64(0))
+                if after == first or (after < end and text[after] > SLASH) or corner_count + 2 > len(corners):
+                    return count, corner_count, int64(at)
+                index = count // 3 - int64(number) if text[at] == MINUS else int64(number) - 1
+                known = 0 <= index < NO_SUCH_POINT and number > 0 and after - first < uint64(16)
+                corners[corner_count] = index if known else NO_SUCH_POINT
+                while after < end and text[after] > HASH and text[after] != BACKSLASH:
+                    after += _ONE
+                corner_count, at = corner_count + 1, _past_blanks(text, after)
+            if corner_count < len(corners):
+                corners[corner_count] = -1
+                corner_count += 1
+        at = _end_of_line(text, at)
+    return count, corner_count, -1
+
+
+@kernel(reads(uint8), uint64, uint8, uint8, reads(int64), writes(float64, 2))
+def table_rows(text: Ints, at: Any, delimiter: int, mark: int, axis_of_cell: Ints, points: Floats) -> Any:
+    """Rows of a point list. `axis_of_cell` is 0, 1 or 2 for the cells to read and -1 for the others.
+
+    A `delimiter` of SPACE stands for any run of blanks. An empty cell is NaN. Stops before a line with another number
+    of cells, or with a cell that is no number. Returns the count of rows, that line's start, and that cell's or -1.
+    """
+    end, count = uint64(len(text)), 0
+    while at < end and count < len(points):
+        line, cell, filled, fault = at, 0, 0, -1
+        points[count, 0] = points[count, 1] = points[count, 2] = np.nan
+        while True:
+            while at < end and (text[at] == SPACE or (text[at] == TAB and delimiter != TAB)):
+                at += _ONE
+            if at == end or text[at] == LF or text[at] == CR or text[at] == HASH:
+                cell += delimiter != SPACE
+                break
+            start, quoted = at, text[at] == QUOTE
+            at += uint64(quoted)
+            wanted = cell < len(axis_of_cell) and axis_of_cell[cell] >= 0
+            if wanted and at < end:
+                value, after = _decimal(text, at, mark if quoted or mark != delimiter else DOT)
+                if after > at:
+                    points[count, axis_of_cell[cell]], at = value, after
+            while at < end and text[at] != LF and text[at] != CR:
+                byte = text[at]
+                if not quoted and (byte == delimiter or (byte == TAB and delimiter == SPACE)):
+                    break
+                if byte == QUOTE:
+                    quoted = not quoted
+                elif wanted and byte > SPACE and fault < 0:
+                    fault = int64(start)
+                at += _ONE
+            cell += 1
+            if at > start:
+                filled = cell
+            if at == end or text[at] == LF or text[at] == CR:
+                break
+            at += _ONE
+        if filled:
+            if fault >= 0 or filled > len(axis_of_cell) or cell < len(axis_of_cell):
+                return count, int64(line), fault
+            count += 1
+        at = _end_of_line(text, at) + _ONE
+    return count, int64(min(at, end)), -1

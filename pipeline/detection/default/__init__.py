@@ -1,0 +1,1 @@
+"""The default detector: nose candidates, a cascade of networks, then a fitted face model."""

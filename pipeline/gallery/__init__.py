@@ -1,0 +1,1 @@
+"""The enrolled people: storing them, enrolling them, and deciding who a face is."""

@@ -1,0 +1,1 @@
+"""Geometry that detection, verification and the simulator share."""

@@ -1,0 +1,1 @@
+"""Drawing scans and faces for people to look at."""

@@ -1,0 +1,114 @@
+import os
+import signal
+from functools import cache
+
+import pytest
+from msgspec.structs import replace
+
+from benchmarks.rig import enrol_people, journal_of, laser_scan, until
+from nasion.daemon.bus.tracking import Tracker
+from nasion.daemon.client.sender import Sender
+from nasion.daemon.protocol.events import Left, Result
+from nasion.drivers.capture import Capture
+from nasion.pipeline import Detector
+from nasion.pipeline.face import Quality
+from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.gallery.identifier import Identifier
+from nasion.pipeline.report import FaceReport
+
+
+@pytest.fixture(scope="module")
+def watching(tmp_path_factory):
+    """Plays frames of (time, people) to a new tracker. Gives each frame's tracks and names, and all the events."""
+    folder = tmp_path_factory.mktemp("gallery")
+    names = {person_id: name for name, person_id in enrol_people(folder, [1, 2]).items()}
+    with Gallery(folder) as gallery:
+        identifier = Identifier(gallery.snapshot())
+
+    @cache
+    def seen(people, take):
+        faces = Detector().detect(laser_scan(*people, take=take))
+        return [FaceReport.of(face) for face in faces], [identifier.verifier.template(face.surface) for face in faces]
+
+    def play(frames, poor=(), blurred=()):
+        tracker, shown, events = Tracker("camera"), [], []
+        for number, (at, people) in enumerate(frames):
+            faces, templates = seen(people, 1 + number % 2)
+            faces = [replace(face, quality=Quality(0.0, [])) for face in faces] if number in poor else faces
+            templates = [template * (0.001 if number in blurred else 1) for template in templates]
+            faces, news = tracker.see(faces, templates, at, "live", identifier)
+            shown.append({face.track: names.get(face.identity.person_id, face.identity.decision) for face in faces})
+            events += [(type(event).__name__, event.track, names.get(event.person_id)) for event in news]
+        return shown, events
+
+    return play
+
+
+def test_a_face_keeps_its_track_through_a_short_gap_and_then_leaves(watching):
+    shown, events = watching([(0, (1,)), (0.1, (1,)), (0.2, ()), (0.5, (1,)), (1.0, ()), (1.6, ())])
+    assert shown == [{1: "sim-01"}, {1: "sim-01"}, {}, {1: "sim-01"}, {}, {}]
+    assert events == [("Entered", 1, None), ("Identified", 1, "sim-01"), ("Left", 1, "sim-01")]
+
+
+def test_whoever_stands_there_next_does_not_inherit_the_name(watching):
+    shown, events = watching([(0.03 * n, (1,)) for n in range(12)] + [(0.36, (7,)), (0.39, (2,))])
+    assert shown[-3:] == [{1: "sim-01"}, {2: "unknown"}, {3: "sim-02"}]
+    assert [event[:2] for event in events[2:]] == [
+        ("Left", 1),
+        ("Entered", 2),
+        ("Left", 2),
+        ("Entered", 3),
+        ("Identified", 3),
+    ]
+
+
+def test_a_poor_frame_stays_on_the_track_without_a_name(watching):
+    shown, _ = watching([(0, (1,)), (0.1, (7,)), (0.2, (1,))], poor=[1])
+    assert shown == [{1: "sim-01"}, {1: "undecided"}, {1: "sim-01"}]
+
+
+def test_two_people_keep_a_track_each(watching):
+    shown, _ = watching([(0.1 * n, (1, 2)) for n in range(4)])
+    assert all(frame == shown[0] for frame in shown) and sorted(shown[0].values()) == ["sim-01", "sim-02"]
+
+
+def test_two_people_who_swap_places_keep_their_tracks(watching):
+    shown, events = watching([(0, (1, 2)), (0.2, (1, 2)), (0.4, (2, 1)), (0.6, (1, 2))])
+    assert all(frame == shown[0] for frame in shown) and len(events) == 4
+
+
+def test_a_passer_by_does_not_end_the_track_of_whom_they_hide(watching):
+    shown, _ = watching([(0, (1,)), (0.2, (7, 8)), (0.4, (1,))])
+    assert shown[0] == shown[2] == {1: "sim-01"} and 1 not in shown[1]
+
+
+def test_a_named_track_lapses_once_its_frames_no_longer_bear_it_out(watching):
+    shown, events = watching([(0, (1,)), *((0.4 * n, (7,)) for n in range(1, 5))], blurred=range(1, 5))
+    assert shown == [{1: "sim-01"}, *[{1: "undecided"}] * 3, {2: "undecided"}]
+    assert events[2:] == [("Left", 1, "sim-01"), ("Entered", 2, None)]
+
+
+def test_a_clock_that_jumps_starts_a_new_track(watching):
+    assert watching([(100, (1,)), (50, (1,)), (60, (1,))])[0] == [{1: "sim-01"}, {2: "sim-01"}, {3: "sim-01"}]
+
+
+def test_evidence_adds_up_and_tracks_end_with_their_source_or_their_bus(start):
+    station = start(people=[1], workers={"count": 2})
+
+    def kinds():
+        return [(type(e).__name__, e.track) for e in journal_of(station.client) if not isinstance(e, Result)]
+
+    with Sender(station.address, "camera") as sender:
+        for number in range(8):
+            sender.send(Capture(laser_scan(1, take=1 + number % 2), str(number), captured_at=number / 30, tracked=True))
+        assert sender.flush(120)
+        results = station.wait_for(8)
+        assert [(result.source, result.faces[0].track) for result in results] == [(str(n), 1) for n in range(8)]
+        alone = station.show(laser_scan(1, take=2)).faces[0].identity
+        assert results[1].faces[0].identity.candidates[0].score != alone.candidates[0].score
+        os.kill(station.client.status().pid, signal.SIGKILL)
+        until(lambda: len(kinds()) == 3)
+        sender.send(Capture(laser_scan(1, take=1), captured_at=0.5, tracked=True))
+        assert sender.flush(120)
+    until(lambda: isinstance(journal_of(station.client)[-1], Left))
+    assert kinds() == [(kind, track) for track in (1, 2) for kind in ("Entered", "Identified", "Left")]

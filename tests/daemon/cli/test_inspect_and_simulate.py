@@ -1,0 +1,50 @@
+import json
+
+import numpy as np
+import pytest
+
+from nasion.drivers import read_scan
+from nasion.drivers.formats.write import SUFFIXES
+from nasion.pipeline import Mesh
+from tests.support import exports
+from tests.support.commands import nasion_in_process as nasion
+
+
+def test_inspect_goes_on_past_a_bad_file(tmp_path, simulator):
+    head = simulator.head(1)
+    (tmp_path / "head.obj").write_bytes(exports.obj(head.points / 10, head.triangles))
+    (tmp_path / "empty.ply").touch()
+    done = nasion("inspect", "--json", tmp_path / "empty.ply", tmp_path / "head.obj", status=2)
+    bad, good = map(json.loads, done.stdout.splitlines())
+    assert "empty" in bad["error"] and bad.keys() == good.keys()
+    assert (good["points"], good["triangles"]) == (len(head.points), len(head.triangles))
+    assert (good["error"], good["units"], good["view"]) == (None, "cm", "all")
+    assert "written in cm, seen from all sides" in nasion("inspect", tmp_path / "head.obj").stdout
+
+
+def test_inspect_measures_the_triangles_alone(tmp_path):
+    (tmp_path / "a.obj").write_text("v 0 0 0\nv 2 0 0\nv 0 1 0\nv 9 9 9\nf 1 2 3\n")
+    row = json.loads(nasion("inspect", "--json", "--units", "cm", "--view", "+z", tmp_path / "a.obj").stdout)
+    assert (row["area_mm2"], row["bbox_mm"], row["view"]) == (100, [[0, 0, 0], [20, 10, 0]], "+z")
+
+
+@pytest.mark.parametrize("format", SUFFIXES)
+def test_simulate_gives_the_truth_in_each_files_axes(tmp_path, format):
+    nasion("simulate", tmp_path, "--people", 2, "--scans", 1, "--format", format)
+    truth = json.loads((tmp_path / "truth.json").read_text())
+    assert [row["file"] for row in truth] == [f"sim-0{n}/sim-0{n}_01{SUFFIXES[format]}" for n in (1, 2)]
+    for row in truth:
+        scan, (face,) = read_scan(tmp_path / row["file"]), row["faces"]
+        points = scan.points if isinstance(scan, Mesh) else scan.points()
+        assert np.linalg.norm(points - face["landmarks"]["nose_tip"], axis=1).min() < 2.5
+    nasion("inspect", tmp_path / truth[0]["file"])
+
+
+def test_simulate_is_seeded_and_keeps_an_earlier_run(tmp_path):
+    words = "--people 2 --scans 1 --together 2 --sensor depth-camera --size 320 240 --with hat --with clutter"
+    for folder, seed in ("a", 1), ("b", 1), ("c", 2):
+        nasion("simulate", tmp_path / folder, "--seed", seed, *words.split())
+    a, b, c = (next((tmp_path / folder).rglob("*.png")).read_bytes() for folder in "abc")
+    assert a == b != c
+    again = nasion("simulate", tmp_path / "a", status=2)
+    assert "another folder" in again.stderr

@@ -1,0 +1,175 @@
+"""Enrolling, expecting and forgetting people at a running station."""
+
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from benchmarks.rig import NASION, enrol_people, journal_of, laser_scan, results_of, running, until
+from nasion.daemon.client.sender import Sender
+from nasion.daemon.protocol.events import Check, PersonChanged
+from nasion.daemon.protocol.requests import Enroll, Expect, Forget, History, ListPeople, Rename
+from nasion.drivers.capture import Capture, ScanFile
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.rendering.shading import shade
+from tests.support.commands import nasion
+
+
+def names(result):
+    return sorted(face.identity.person or face.identity.decision for face in result.faces)
+
+
+def test_a_stranger_is_enrolled_from_a_result_renamed_and_forgotten(start, export, tmp_path):
+    station = start(people=[2], watch={})
+    state, client = ("--state", station.state), station.client
+    (station.watched / "ZEBULON2-broken.ply").write_bytes(b"junk\n")
+    station.wait_for(1)
+    stranger = station.show(ScanFile(export(1, take=0)), name="Quixley-1.wrl")
+    assert names(stranger) == ["unknown"]
+    nasion("enroll", "Quixley", "--result", stranger.seq, *state)
+    known = station.show(ScanFile(export(1)), name="Quixley-2.wrl")
+    both = station.show(laser_scan(1, 2), name="Quixley and another")
+    assert (names(known), names(both)) == (["Quixley"], ["Quixley", "sim-02"])
+
+    client.ask(Rename(known.person_id, "Zebulon", by="the clerk"))
+    assert [names(r) for r in client.ask(History(person_id=known.person_id)).events] == [
+        ["Zebulon", "sim-02"],
+        ["Zebulon"],
+    ]
+    renamed = client.ask(ListPeople()).changes[0]
+    assert (renamed.change, renamed.by, renamed.person) == ("renamed", "the clerk", "Zebulon")
+
+    nasion("backup", tmp_path / "copy.tar", *state)
+    assert station.traces_of("Quixley")
+    done = nasion("people", "forget", "Zebulon", "--yes", *state)
+    assert "copy.tar" in done.stdout + done.stderr
+    assert station.traces_of("Quixley", "Zebulon", "ZEBULON") == []
+    assert not list(station.state.glob("recent/*"))
+    assert [(r.seq, r.source, names(r)) for r in results_of(client)] == [(1, "", []), (both.seq, "", ["sim-02"])]
+    changes = [event for event in journal_of(client) if isinstance(event, PersonChanged)]
+    assert [(event.change, event.person_id, event.person) for event in changes] == [
+        ("forgotten", known.person_id, None)
+    ]
+    assert names(station.show(laser_scan(1, take=1))) == ["unknown"]
+
+
+def test_a_scan_in_flight_does_not_bring_a_forgotten_person_back(start):
+    station = start(people=[1])
+    os.kill(worker := station.client.status().workers[0].pid, signal.SIGSTOP)
+    with Sender(station.address, "bench") as sender:
+        sender.send(Capture(laser_scan(1, take=1), "sim-01.wrl"))
+        until(lambda: any(source.waiting for source in station.client.status().sources))
+        station.client.ask(Forget(station.people["sim-01"]))
+        os.kill(worker, signal.SIGCONT)
+        assert sender.flush(120)
+    assert [name for result in results_of(station.client) for name in names(result) if name != "unknown"] == []
+    assert not list(station.state.glob("recent/*"))
+    assert station.traces_of("sim-01") == []
+
+
+def test_rejected_and_stalled_files_keep_no_forgotten_name(start, export, tmp_path):
+    station = start(people=[1], watch={"stall_s": 2})
+    assert "sim-01" in station.show(ScanFile(export(1, suffix=".png")), name="sim-01.png").error
+    nasion("backup", tmp_path / "copy.tar", "--state", station.state)
+    (station.watched / "sim-01 cut.wrl").write_bytes(export(1)[:9000])
+    until(lambda: list(station.state.glob("spool/*/waiting/*")))
+    station.client.ask(Forget(station.people["sim-01"]))
+    assert all(result.error for result in station.wait_for(2))
+    until(lambda: not list(station.state.glob("spool/*/waiting/*")))
+    assert station.traces_of("sim-01") == []
+    (station.watched / "sim-01 cut.wrl").unlink()
+    nasion("restore", tmp_path / "copy.tar", "--yes", "--state", station.state)
+    assert station.traces_of("sim-01") == []
+    assert station.show(laser_scan(1), name="sim-01 is back").source == "sim-01 is back"
+
+
+def test_a_stopped_station_keeps_no_waiting_copy_under_a_forgotten_name(start, export):
+    station = start(people=[1], watch={}, workers={"count": 0})
+    for name in "sim-01.wrl", "other.wrl":
+        (station.watched / name).write_bytes(export(1))
+    until(lambda: station.traces_of("sim-01.wrl") and station.traces_of("other.wrl"))
+    start.stop()
+    nasion("people", "forget", "sim-01", "--state", station.state)
+    assert station.traces_of("sim-01") == [] and station.traces_of("other.wrl")
+
+
+def test_forgetting_at_a_stopped_station_and_with_a_gallery_elsewhere(start, tmp_path, export):
+    (tmp_path / "scan.wrl").write_bytes(export(1, take=0))
+    station = start(gallery=str(tmp_path / "elsewhere"))
+    nasion("enroll", "Quixley", tmp_path / "scan.wrl", "--state", station.state)
+    assert names(station.show(laser_scan(1, take=1), name="Quixley.wrl")) == ["Quixley"]
+    start.stop()
+    nasion("people", "forget", "Quixley", "--yes", "--state", station.state)
+    assert station.traces_of("Quixley") == [] and not list(station.state.glob("recent/*"))
+    rows = nasion("tail", "--no-follow", "--events", "--json", "--state", station.state).rows
+    assert [row["change"] for row in rows] == ["forgotten"]
+
+
+def test_a_gallery_that_is_replaced_or_deleted_under_a_running_station_names_nobody_more(start, tmp_path):
+    station = start(people=[1])
+    enrol_people(tmp_path / "other", [1, 2])
+    (tmp_path / "other" / "gallery.sqlite").replace(station.state / "gallery" / "gallery.sqlite")
+    until(lambda: station.client.status().people == 2)
+    assert names(station.show(laser_scan(2, take=1))) == ["sim-02"]
+    (station.state / "gallery" / "gallery.sqlite").unlink()
+    until(lambda: station.client.status().people == 0)
+    assert names(station.show(laser_scan(2))) == ["unknown"]
+    enrol_people(station.state / "gallery", [1])
+    assert names(station.show(laser_scan(1, take=1))) == ["sim-01"]
+    assert "Traceback" not in station.log.read_text()
+
+
+def test_enrolment_through_the_bus_keeps_its_gates(station):
+    known, two = station.show(laser_scan(1, take=1)), station.show(laser_scan(5, 6))
+    for request, cause in [
+        (Enroll("other", known.seq), "already enrolled"),
+        (Enroll("other", two.seq), "2 faces"),
+        (Enroll("other", two.seq, face=2), "numbered from 0"),
+        (Enroll("other", two.seq + 1000), "not kept"),
+    ]:
+        with pytest.raises(NasionError, match=cause):
+            station.client.ask(request)
+
+
+def test_a_tried_scan_leaves_no_result_and_has_a_picture_that_fits_its_landmarks(station, export):
+    head = station.head()
+    result = station.client.try_scan("upload.wrl", ScanFile(export(2)))
+    assert (names(result), result.seq < 0, station.head()) == (["sim-02"], True, head)
+    image = station.client.scene(result.seq)
+    x, y = shade(image).pixels([result.faces[0].landmarks["nose_tip"]])[0] / shade(image).canvas.size
+    assert 0.2 < x < 0.8 and 0.2 < y < 0.8
+
+
+def test_an_expectation_checks_the_next_live_scan_that_decides(station):
+    def expect(name, seconds=60):
+        station.client.ask(Expect("door", station.people[name], seconds))
+
+    def show(*people, **details):
+        return station.show(laser_scan(*people, take=1), "door", **details)
+
+    show()
+    expect("sim-01")
+    assert show().expected is None and show(1, origin="replay").expected is None
+    assert show(1, captured_at=time.time() - 30).expected is None
+    assert station.show(laser_scan(1, take=1), "elsewhere").expected is None
+    assert show(1).expected == Check(station.people["sim-01"], True, "sim-01")
+    assert show(1).expected is None
+    expect("sim-01")
+    wrong = show(2)
+    assert (wrong.expected.passed, names(wrong)) == (False, ["unknown"])
+    expect("sim-01")
+    assert show(1, 2).expected.passed is False
+    expect("sim-01", 0.05)
+    time.sleep(0.06)
+    assert show(1).expected is None
+
+
+@pytest.mark.parametrize(("person", "status"), [(2, 0), (1, 1)])
+def test_the_expect_command_waits_for_the_verdict(station, export, tmp_path, person, status):
+    command = [*NASION, "expect", "SIM-02", "--source", "scans", "--wait", "--state", station.state]
+    with running(command, tmp_path / "log", subprocess.PIPE) as expect:
+        until(lambda: any(s.expecting for s in station.client.status().sources if s.source_id == "scans"))
+        (station.watched / "visitor.wrl").write_bytes(export(person))
+        assert expect.wait(120) == status

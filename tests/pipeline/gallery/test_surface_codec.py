@@ -1,0 +1,51 @@
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.face import Pose
+from nasion.pipeline.gallery.surface_codec import decode_surface, encode_surface
+from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.support.arrays import rigid
+
+
+def surface(rows=20, columns=30, nearest=900.0, span=280.0):
+    rng = np.random.default_rng(1)
+    depth = (nearest + span * rng.random((rows, columns))) * (rng.random((rows, columns)) > 0.3)
+    transform = rigid(Pose(10, 20, 30).rotation(), (1.0, 2.0, 3.0))
+    return RangeImage(depth.astype(np.float32), Camera(750.0, 751.0, 10.5, -3.0), transform)
+
+
+@given(st.integers(0, 40), st.integers(0, 40), st.floats(10, 5000))
+def test_a_face_comes_back_within_a_hundredth_of_a_millimetre(rows, columns, nearest):
+    before = surface(rows, columns, nearest)
+    after = decode_surface(encode_surface(before))
+    assert (after.camera, after.depth_mm.dtype) == (before.camera, np.float32)
+    assert np.array_equal(after.transform, before.transform)
+    assert np.array_equal(after.depth_mm > 0, before.depth_mm > 0)
+    assert np.allclose(after.depth_mm, before.depth_mm, rtol=0, atol=0.01)
+    assert encode_surface(decode_surface(encode_surface(after))) == encode_surface(after)
+
+
+def test_whole_millimetres_are_exact_over_any_range():
+    before = surface(span=9000)
+    before.depth_mm[:] = before.depth_mm.round()
+    assert np.array_equal(decode_surface(encode_surface(before)).depth_mm, before.depth_mm)
+
+
+def test_a_scanned_face_takes_under_half_its_size_in_memory(face_of):
+    scanned = face_of(1).surface
+    assert len(encode_surface(scanned)) < scanned.depth_mm.nbytes / 2
+
+
+@given(st.integers(0, 400), st.integers(1, 255))
+def test_damaged_bytes_are_refused_and_never_crash(position, change):
+    data = bytearray(encode_surface(surface()))
+    with pytest.raises(NasionError):
+        decode_surface(bytes(data[:position]))
+    data[position] ^= change
+    with suppress(NasionError), np.errstate(all="ignore"):
+        assert decode_surface(bytes(data)).depth_mm.shape == (20, 30)
