@@ -12,6 +12,7 @@ from nasion.drivers.formats.files import is_scan_file
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.names import name_key, printable
 from nasion.pipeline.metrics.trials import LabelledScan, Role, Trials, listed_pairs
+from nasion.pipeline.support.files import natural_key
 
 ROLES: dict[str, Role | None] = {
     "": None,
@@ -41,7 +42,7 @@ def read_labels(scans: Path, pattern: str | None = None) -> list[LabelledScan] |
 
 def _from_folders(folder: Path) -> list[LabelledScan]:
     scans = []
-    for source in sorted(scans_of_people(folder), key=_natural):
+    for source in sorted(scans_of_people(folder), key=natural_key):
         try:
             scans.append(LabelledScan(source, person_of(source, folder)))
         except NasionError as error:
@@ -51,7 +52,7 @@ def _from_folders(folder: Path) -> list[LabelledScan]:
 
 def _from_names(folder: Path, pattern: str) -> list[LabelledScan]:
     expression, rows = _compiled(pattern), []
-    sources = sorted(expanded([str(folder)]), key=_natural)
+    sources = sorted(expanded([str(folder)]), key=natural_key)
     for source in sources:
         relative = Path(source).relative_to(folder)
         if matched := expression.fullmatch("/".join(relative.parts[-1 - pattern.count("/") :])):
@@ -142,8 +143,3 @@ def _tags(rows: Sequence[Row], other_columns: set[str]) -> list[tuple[str, ...]]
         )
         for row in rows
     ]
-
-
-def _natural(text: str) -> list[str | int]:
-    """Sorts scan2 before scan10."""
-    return [int(part) if number % 2 else part for number, part in enumerate(re.split("([0-9]+)", text))]

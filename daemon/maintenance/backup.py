@@ -17,11 +17,11 @@ from nasion.daemon.maintenance import erasure
 from nasion.daemon.protocol.requests import NoteCopy, Restore
 from nasion.daemon.protocol.wire import as_text
 from nasion.daemon.storage.journal import Journal
-from nasion.daemon.storage.json_files import naming
 from nasion.daemon.storage.state_folder import StateFolder, private_folder
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.database import FILE_NAME as GALLERY
 from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.support.files import file_errors
 from nasion.pipeline.support.ownership import make_private_file
 
 FORMAT_VERSION = 1
@@ -140,7 +140,7 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 @contextmanager
 def _explained(file: Path) -> Iterator[None]:
     try:
-        with naming(file):
+        with file_errors(file):
             yield
     except sqlite3.DatabaseError as error:
         raise NasionError(f"{file}: {error}") from error

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +20,7 @@ from nasion.drivers.capture import Capture, Content, RawDepth
 from nasion.drivers.scan_files import load_scan_file
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.range_image import Camera
+from nasion.pipeline.support.files import natural_key
 
 FILES_SOURCE_ID = "files"
 
@@ -115,7 +115,7 @@ class Playlist:
         """A folder's recordings go by time, and its scans by name, with numbers in their own order."""
         if not path.is_dir():
             return [open_recording(path) if path.suffix.lower() == SUFFIX else path]
-        scans, recordings = sorted(scan_files(path), key=_natural), []
+        scans, recordings = sorted(scan_files(path), key=natural_key), []
         files = sorted(path.rglob("[!.]*.[mM][cC][aA][pP]"))
         if not scans and not files:
             raise NasionError(f"{path} holds neither recordings nor scan files")
@@ -167,10 +167,6 @@ def frame_message(cue: Cue) -> bytes:
     sent, (layout, buffers) = cue.capture, pack(cue.capture.content)
     name = as_text(sent.name)
     return encode(Frame(cue.source_id, sent.frame_id, sent.captured_at, layout, name, tracked=sent.tracked), buffers)
-
-
-def _natural(name: str) -> list[str | int]:
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def _recorded_cues(stretch: Stretch, start_s: float) -> list[Cue]:

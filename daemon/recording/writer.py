@@ -17,8 +17,8 @@ from mcap.writer import Writer
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.protocol.wire import Buffer
 from nasion.daemon.recording import FORMAT_NAME, FORMAT_VERSION, SUFFIX
-from nasion.daemon.storage.json_files import naming
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.files import file_errors
 from nasion.pipeline.support.ownership import make_private_folder
 
 FLUSH_AFTER_S = 0.5
@@ -68,14 +68,14 @@ class RecordingWriter:
         """Call a few times a second, so that a crash or a power cut costs less than a second."""
         if self._sync_at and time.monotonic() >= self._sync_at:
             self._write_chunk()
-            with naming(self.files[-1]):
+            with file_errors(self.files[-1]):
                 os.fdatasync(self._file)
             self._sync_at = 0.0
             _check_space(self.files[-1])
 
     def close(self) -> None:
         if not self._file.closed:
-            with naming(self.files[-1]), self._file:
+            with file_errors(self.files[-1]), self._file:
                 self._mcap.finish()
                 self._file.flush()
                 os.fdatasync(self._file)
@@ -89,7 +89,7 @@ class RecordingWriter:
 
     def _begin(self) -> None:
         path = next(self._paths)
-        with naming(path):
+        with file_errors(path):
             make_private_folder(path.parent)
             _check_space(path)
             self._file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
@@ -103,7 +103,7 @@ class RecordingWriter:
         self.files.append(path)
         self._on_file(path)
         while self._keep and len(self.files) > self._keep:
-            with naming(oldest := self.files.pop(0)):
+            with file_errors(oldest := self.files.pop(0)):
                 oldest.unlink(missing_ok=True)
 
     def _channels_of(self, source_id: str) -> tuple[int, int]:
@@ -116,7 +116,7 @@ class RecordingWriter:
         return self._channels[source_id]
 
     def _write_chunk(self) -> None:
-        with naming(self.files[-1]):
+        with file_errors(self.files[-1]):
             self._mcap.flush()
         self._held_bytes = 0
 
@@ -132,7 +132,7 @@ def _paths(target: Path) -> Iterator[Path]:
 
 
 def _check_space(file: Path) -> None:
-    with naming(file):
+    with file_errors(file):
         if shutil.disk_usage(file.parent).free < KEEP_FREE_BYTES:
             raise NasionError(f"{file}: recording has stopped, since less than {KEEP_FREE_BYTES >> 20} MB is free")
 

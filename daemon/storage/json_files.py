@@ -1,14 +1,13 @@
 """Small private files: each is replaced whole, and a JSON one carries a format version."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.files import file_errors
 from nasion.pipeline.support.ownership import make_private_file
 
 Stored = TypeVar("Stored")
@@ -18,18 +17,9 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Turn the system's refusal into one that names the file."""
-    try:
-        yield
-    except OSError as error:
-        raise NasionError(f"{path}: {error.strerror or error}") from error
-
-
 def write_private(path: Path, data: bytes) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with naming(path):
+    with file_errors(path):
         make_private_file(draft)
         with draft.open("wb") as file:
             file.write(data)

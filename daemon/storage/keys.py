@@ -11,9 +11,9 @@ import msgspec
 import zmq
 
 from nasion.daemon.protocol.wire import SOURCE_ID_PATTERN, Role
-from nasion.daemon.storage.json_files import naming
 from nasion.daemon.storage.state_folder import StateFolder, private_folder
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.files import file_errors
 from nasion.pipeline.support.ownership import make_private_file
 
 Z85 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}$")]
@@ -97,7 +97,7 @@ def _read(path: Path, kind: type[Stored]) -> Stored:
 
 
 def _write_new(path: Path, value: msgspec.Struct) -> None:
-    with naming(path):
+    with file_errors(path):
         if path.exists():
             raise NasionError(f"{path}: exists already, and is left as it is")
         make_private_file(path)

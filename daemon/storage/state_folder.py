@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from nasion.daemon.storage.json_files import naming
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.files import file_errors
 from nasion.pipeline.support.ownership import make_private_file, make_private_folder
 
 SERVICE_STATE = Path("/var/lib/nasion")
@@ -103,7 +103,7 @@ def private_folder(path: Path) -> Path:
 def exclusive(path: Path, refusal: str, patience_s: float) -> Iterator[None]:
     """Hold a lock that ends with the process, however it ends."""
     deadline = time.monotonic() + patience_s
-    with naming(path):
+    with file_errors(path):
         make_private_file(path)
         file = path.open("ab")
     with file:
