@@ -15,9 +15,10 @@ from nasion.drivers.capture import ScanFile, Unreadable
 from nasion.drivers.formats.errors import ScanError
 from nasion.drivers.formats.read import chosen, read_bytes
 from nasion.pipeline.calibration import Calibration, site_detector, site_verifier
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.conventions import VIEWS
 from nasion.pipeline.face import Face
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.report import FaceReport
 from nasion.pipeline.scan import Mesh, Scan
 from nasion.pipeline.views import range_images

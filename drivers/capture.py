@@ -7,7 +7,8 @@ from typing import Literal
 
 import msgspec
 
-from nasion.pipeline.range_image import Camera
+from nasion.pipeline.camera import Camera
+from nasion.pipeline.picture import Picture
 from nasion.pipeline.scan import Scan
 from nasion.pipeline.support.arrays import Ints
 
@@ -20,11 +21,12 @@ Outcome = Literal["done", "rejected", "incomplete"]
 
 @dataclass(frozen=True)
 class RawDepth:
-    """A camera's own (rows, columns) uint16 picture: half the bytes of a `RangeImage`."""
+    """A camera's own (rows, columns) uint16 depth image: half the bytes of a `RangeImage`."""
 
     depth: Ints
     mm_per_unit: float
     camera: Camera
+    picture: Picture | None = None
 
 
 @dataclass(frozen=True)

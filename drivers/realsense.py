@@ -13,8 +13,8 @@ from msgspec import Meta
 
 from nasion.drivers.capture import Capture, Condition, RawDepth
 from nasion.drivers.source import Source, SourceSettings
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.range_image import Camera
 
 try:
     import pyrealsense2 as rs

@@ -5,16 +5,29 @@ from typing import TYPE_CHECKING
 from nasion.pipeline.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from nasion.pipeline.camera import Camera
     from nasion.pipeline.detection.detector import Detector
     from nasion.pipeline.errors import NasionError
     from nasion.pipeline.face import Face
     from nasion.pipeline.gallery.enrolment import enrol
     from nasion.pipeline.gallery.gallery import Gallery
     from nasion.pipeline.gallery.identifier import Identifier
-    from nasion.pipeline.range_image import Camera, RangeImage
+    from nasion.pipeline.picture import Picture
+    from nasion.pipeline.range_image import RangeImage
     from nasion.pipeline.scan import Mesh
 
-__all__ = ["Camera", "Detector", "Face", "Gallery", "Identifier", "Mesh", "NasionError", "RangeImage", "enrol"]
+__all__ = [
+    "Camera",
+    "Detector",
+    "Face",
+    "Gallery",
+    "Identifier",
+    "Mesh",
+    "NasionError",
+    "Picture",
+    "RangeImage",
+    "enrol",
+]
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
@@ -24,7 +37,9 @@ __getattr__, __dir__ = lazy_exports(
         "gallery.enrolment": ["enrol"],
         "gallery.gallery": ["Gallery"],
         "gallery.identifier": ["Identifier"],
-        "range_image": ["Camera", "RangeImage"],
+        "camera": ["Camera"],
+        "picture": ["Picture"],
+        "range_image": ["RangeImage"],
         "scan": ["Mesh"],
     },
 )

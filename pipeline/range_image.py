@@ -4,7 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.picture import Picture
 from nasion.pipeline.support.arrays import Floats, Ints, transformed
 
 # Once glibc has freed a block this large it keeps smaller ones, instead of faulting them in again for every frame.
@@ -12,33 +14,20 @@ np.empty(2**23, np.uint8)
 
 
 @dataclass(frozen=True)
-class Camera:
-    """Pinhole intrinsics in pixels. Camera axes are x right, y down, z forward."""
-
-    fx: float
-    fy: float
-    cx: float
-    cy: float
-
-    def as_array(self) -> Floats:
-        """fx, fy, cx and cy, as kernels take them."""
-        return np.array([self.fx, self.fy, self.cx, self.cy], np.float64)
-
-    def project(self, points: Floats) -> Floats:
-        """Points (..., 3) in camera axes to (..., 2) column and row."""
-        return points[..., :2] / points[..., 2:] * (self.fx, self.fy) + (self.cx, self.cy)
-
-
-@dataclass(frozen=True)
 class RangeImage:
     """`depth_mm` is (rows, columns), 0 where nothing was measured. It becomes float32, and NaN or a negative, 0.
 
     `transform` is the rigid 4 × 4 from camera axes to the axes of whatever holds the image: a scan's or a face's.
+    `picture` is the colour or infrared picture taken with it. `warnings` are doubts about how its file was read.
+    `scale_is_guessed` says that nothing stated the size of a depth step.
     """
 
     depth_mm: Floats
     camera: Camera
     transform: Floats = field(default_factory=lambda: np.eye(4))
+    picture: Picture | None = None
+    warnings: tuple[str, ...] = ()
+    scale_is_guessed: bool = False
 
     def __post_init__(self) -> None:
         depth = np.ascontiguousarray(self.depth_mm, np.float32)

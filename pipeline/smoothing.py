@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numba import float32, float64
 
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.camera import Camera
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.support.compiled import kernel, reads, writes
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from nasion.drivers.simulator import Simulator
 from nasion.drivers.simulator.primitives import Material
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.camera import Camera
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats
 from training.common import FIRST_PERSON, WORK, heads_folder
 from training.scenes import detection_scan

@@ -9,9 +9,9 @@ from scipy import ndimage
 
 from nasion.drivers.simulator.people import Population
 from nasion.drivers.simulator.primitives import directions, grid_triangles
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.geometry.head_model import landmarks_of
 from nasion.pipeline.geometry.zbuffer import draw_triangles
-from nasion.pipeline.range_image import Camera
 from nasion.pipeline.support.arrays import Floats, Ints
 from training.common import FIRST_PERSON, heads_folder, save_model
 

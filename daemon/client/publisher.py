@@ -13,9 +13,10 @@ from nasion.daemon.client.sender import Sender
 from nasion.drivers.capture import Capture, Condition, Content, RawDepth, Unreadable
 from nasion.drivers.formats.errors import ScanError
 from nasion.drivers.scan_files import load_scan_file
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.conventions import MM_PER_UNIT, UNITS, VIEWS
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh, Scan
 
 

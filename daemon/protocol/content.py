@@ -9,7 +9,8 @@ import numpy as np
 
 from nasion.daemon.protocol.wire import Buffer, Label, MalformedError, as_text, snake_case
 from nasion.drivers.capture import Content, RawDepth, ScanFile, Unreadable
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.camera import Camera
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh
 
 Side = Annotated[int, msgspec.Meta(ge=1, le=8192)]

@@ -18,8 +18,8 @@ from nasion.daemon.recording import SUFFIX
 from nasion.daemon.recording.reader import Recorded, Recording, Stretch, open_recording
 from nasion.drivers.capture import Capture, Content, RawDepth
 from nasion.drivers.scan_files import load_scan_file
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.range_image import Camera
 from nasion.pipeline.support.files import natural_key
 
 FILES_SOURCE_ID = "files"

@@ -9,7 +9,7 @@ from nasion.drivers.formats.base import ReaderInput
 from nasion.drivers.formats.errors import IncompleteScanError, ScanError
 from nasion.drivers.formats.files import camera_names
 from nasion.drivers.formats.parsing import limits
-from nasion.pipeline.range_image import Camera
+from nasion.pipeline.camera import Camera
 
 _REMEDY = "give fx, fy, cx, cy and mm_per_unit, or Open3D's camera JSON"
 _SYNONYMS = {"ppx": "cx", "ppy": "cy"}

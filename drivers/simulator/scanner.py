@@ -11,10 +11,11 @@ from nasion.drivers.simulator.people import Population
 from nasion.drivers.simulator.primitives import Material, Solid
 from nasion.drivers.simulator.scene import Scene, SimulatedScan, Subject, TrueFace
 from nasion.drivers.simulator.sensors import SENSORS, measure
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.face import LANDMARKS, Pose
 from nasion.pipeline.geometry.head_model import landmarks_of
 from nasion.pipeline.geometry.zbuffer import draw_triangles
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh
 from nasion.pipeline.support.arrays import Floats, inverted, rigid, transformed
 

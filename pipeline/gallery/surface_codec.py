@@ -10,8 +10,9 @@ import struct
 import numpy as np
 import zstandard
 
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.range_image import RangeImage
 
 VERSION = 1
 # A power of two keeps a depth camera's whole millimetres exact, and is well under a laser's noise.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.geometry.zbuffer import draw_triangles
-from nasion.pipeline.range_image import Camera
 from nasion.pipeline.support.arrays import Floats, Ints
 
 # From this far a pinhole camera is orthographic to a tenth of a millimetre, and float32 still resolves a hundredth.

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float32, float64, int32, uint8
 
-from nasion.pipeline.range_image import Camera
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.compiled import kernel, reads, writes
 

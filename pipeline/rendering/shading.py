@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.camera import Camera
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats, Point, inverted, transformed
 
 Colour = tuple[int, int, int]

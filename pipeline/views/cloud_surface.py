@@ -7,7 +7,7 @@ triangulation in linear time. The surface passes through the points themselves, 
 import numpy as np
 from numba import float32, float64, int32
 
-from nasion.pipeline.range_image import Camera
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.compiled import helper, kernel, reads, writes
 

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numba import float32, float64
 
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.geometry.zbuffer import draw_triangles
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh
 from nasion.pipeline.support.arrays import Floats, inverted
 from nasion.pipeline.support.compiled import kernel, reads, writes

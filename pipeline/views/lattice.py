@@ -3,7 +3,8 @@
 import numpy as np
 from numba import float32, float64, int32
 
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.camera import Camera
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Flags, Floats, Ints
 from nasion.pipeline.support.compiled import kernel, reads, writes
 from nasion.pipeline.views.drawing import MOST_PIXELS

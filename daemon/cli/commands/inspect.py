@@ -11,7 +11,8 @@ from nasion.daemon.batch.inputs import ReadOptions, expanded
 from nasion.daemon.batch.runner import BatchOptions, run_files
 from nasion.daemon.cli import options
 from nasion.daemon.cli.output import counted, print_outcomes
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.camera import Camera
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh
 
 _TRIANGLES_AT_ONCE = 2**18

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from nasion.pipeline.calibration import Calibration, shipped_model_id
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.identifier import Identifier
 from nasion.pipeline.gallery.surface_codec import encode_surface
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.range_image import RangeImage
 
 
 def noise(seed, side=12):

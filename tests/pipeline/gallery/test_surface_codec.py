@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Pose
 from nasion.pipeline.gallery.surface_codec import decode_surface, encode_surface
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import rigid
 
 

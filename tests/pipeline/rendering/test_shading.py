@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.face import Pose
-from nasion.pipeline.range_image import Camera, RangeImage
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.rendering.shading import BACKGROUND, GREEN, shade
 from nasion.pipeline.support.arrays import rigid, transformed
 
