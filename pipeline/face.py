@@ -5,9 +5,11 @@ Face axes: the origin is the nose tip, +x the subject's left, +y up, +z out of t
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import msgspec
 import numpy as np
+from msgspec import Meta
 
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats, Point
@@ -29,11 +31,11 @@ _FACING = np.diag([1.0, -1.0, -1.0])
 
 
 class Pose(msgspec.Struct, frozen=True):
-    """Degrees, as the scanner sees the face. Positive: turned to the subject's left, chin up, head to their right."""
+    """Which way a face points, in degrees, as the scanner sees it."""
 
-    yaw: float
-    pitch: float
-    roll: float
+    yaw: Annotated[float, Meta(description="Positive when the head is turned to the subject's left.")]
+    pitch: Annotated[float, Meta(description="Positive when the chin is up.")]
+    roll: Annotated[float, Meta(description="Positive when the head leans to the subject's right.")]
 
     def rotation(self) -> Floats:
         """The 3 × 3 from face axes to camera axes. Roll comes last, so a scanner on its side changes roll alone."""
@@ -53,16 +55,35 @@ class Pose(msgspec.Struct, frozen=True):
         return cls(*map(math.degrees, (yaw, pitch, math.atan2(-turn[0, 1], turn[1, 1]))))
 
 
-class Quality(msgspec.Struct, frozen=True):
-    """How fit the scan is for naming its face, from 0 to 1, and what the subject can do to better it."""
+class Fault(msgspec.Struct, frozen=True):
+    """Why a face may be neither named nor enrolled, however clearly it was scanned."""
 
-    score: float
-    advice: list[str]
+    kind: Annotated[str, Meta(description="A fixed word for programs: `too_small`, `too_large` or `distorted`.")]
+    message: Annotated[str, Meta(description="A sentence that says what is wrong and names the likely cause.")]
+
+
+class Fitness(msgspec.Struct, frozen=True):
+    """Whether a scan is fit for measuring the face in a study. The pose plays no part in it."""
+
+    fit: Annotated[bool, Meta(description="True when there are no defects.")]
+    defects: Annotated[list[str], Meta(description="Any of `holes`, `cover`, `movement` and `scale`.")]
+    holes: Annotated[float, Meta(description="The share of the face in the scanner's sight that was not measured.")]
+    cover: Annotated[float, Meta(description="The share of it that lies behind something, such as a hand.")]
+    movement_mm: Annotated[float, Meta(description="How far the head swayed during the scan.")]
+
+
+class Quality(msgspec.Struct, frozen=True):
+    """How good a scan of a face is, and what the subject can do to improve it."""
+
+    score: Annotated[float, Meta(description="How fit the scan is for naming the face, from 0 to 1.")]
+    advice: Annotated[list[str], Meta(description="What to do before scanning again, most important first.")]
+    fault: Annotated[Fault | None, Meta(description="Set when the face may be neither named nor enrolled.")] = None
+    fitness: Annotated[Fitness | None, Meta(description="Fitness for study, or null in an old result.")] = None
 
 
 @dataclass(frozen=True)
 class Face:
-    """Points are millimetres in the scan's own axes.
+    """One face of a scan: where it is, how it is posed and how well it was scanned. Points are in the scan's axes.
 
     `transform` is the rigid 4 × 4 from face axes to the scan's. `extent` is the box (min, max) around the face.
     `surface` is what was measured within `SURFACE_RADIUS_MM` of the face, held in face axes: all that verification
