@@ -1,28 +1,31 @@
-"""What a site has fitted to its own scans, and a verifier that uses it."""
+"""What a site has fitted to its own scans, and detectors and verifiers that use it."""
 
 import hashlib
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from nasion.pipeline import models
+from nasion.pipeline.detection.detector import Detector
+from nasion.pipeline.methods import DETECTION, VERIFICATION, Arrays, Verifier, required_model, scores_by_evidence
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.report import Evidence
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.packing import to_msgpack
-from nasion.pipeline.verification.method import Verifier
+from nasion.pipeline.verification import load_verifier
 
-if TYPE_CHECKING:
-    from nasion.pipeline.detection.detector import Detector
-
-DETECTORS = ("default", "colombo")
-VERIFIERS = ("default", "conde")
+DETECTORS = DETECTION.built_in
+VERIFIERS = VERIFICATION.built_in
 
 
 class Calibration(Struct, frozen=True):
-    """`arrays` replace shipped ones of the model `fitted_to`. At each of `rates`, the threshold moves by a shift."""
+    """One method's fit to a site.
+
+    `arrays` replace shipped ones of the model `fitted_to`. At each false-accept rate in `rates`, which rise, the
+    threshold moves by the matching entry of `shifts`.
+    """
 
     fitted_to: str
     arrays: dict[str, Any] = {}
@@ -30,7 +33,7 @@ class Calibration(Struct, frozen=True):
     shifts: list[float] = []
 
     def shift(self, false_accept_rate: float) -> float:
-        """`rates` rise. Beyond either end, the shift at that end holds."""
+        """How far the threshold moves at this rate. Beyond either end of `rates`, the shift at that end holds."""
         return float(np.interp(math.log(false_accept_rate), np.log(self.rates), self.shifts)) if self.rates else 0.0
 
 
@@ -38,8 +41,14 @@ class CalibratedVerifier:
     """A verifier with a site's thresholds."""
 
     def __init__(self, verifier: Verifier, calibration: Calibration) -> None:
-        self._verifier, self._calibration = verifier, calibration
-        self.model_id = f"{calibration.fitted_to}+{hashlib.sha256(to_msgpack(calibration)).hexdigest()[:12]}"
+        self._verifier = verifier
+        self._calibration = calibration
+        self._digest = hashlib.sha256(to_msgpack(calibration)).hexdigest()[:12]
+
+    @property
+    def model_id(self) -> str:
+        _, slash, optional_model = self._verifier.model_id.partition("/")
+        return f"{self._calibration.fitted_to}+{self._digest}{slash}{optional_model}"
 
     def template(self, surface: RangeImage) -> Floats:
         return self._verifier.template(surface)
@@ -53,6 +62,9 @@ class CalibratedVerifier:
     def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
         return self._verifier.search(template, references, top)
 
+    def scores_by_evidence(self, template: Floats, references: Floats) -> dict[Evidence, Floats]:
+        return scores_by_evidence(self._verifier, template, references)
+
     def threshold(self, template: Floats, false_accept_rate: float) -> float:
         return self._verifier.threshold(template, false_accept_rate) + self._calibration.shift(false_accept_rate)
 
@@ -61,32 +73,26 @@ class CalibratedVerifier:
 
 
 def shipped_model_id(method: str) -> str:
-    """What a calibration is fitted to. One that was fitted to another release's model is left unused."""
-    if method == "colombo":
-        return f"colombo-{hashlib.sha256((models.FOLDER / 'colombo.npz').read_bytes()).hexdigest()[:12]}"
-    from nasion.pipeline.verification import load_verifier
-
-    return load_verifier(method).model_id
+    """The model that a calibration of this method is fitted to. A name that both kinds have means the verifier."""
+    if method not in VERIFICATION:
+        return DETECTION[method].model_id()
+    return required_model(load_verifier(method).model_id)
 
 
 def site_verifier(method: str, calibrations: Mapping[str, Calibration]) -> Verifier:
-    """A method's verifier, with this site's calibration."""
-    from nasion.pipeline.verification import load_verifier
-
+    """A method's verifier, with this site's calibration unless that was fitted to another release's model."""
     calibration = calibrations.get(method)
     if calibration is None or calibration.fitted_to != shipped_model_id(method):
         return load_verifier(method)
     return CalibratedVerifier(load_verifier(method, calibration.arrays or None), calibration)
 
 
-def site_detector(method: str, calibrations: Mapping[str, Calibration]) -> "Detector":
+def site_detector(method: str, calibrations: Mapping[str, Calibration], pictures: bool = True) -> Detector:
     """A method's detector, with this site's calibration."""
-    from nasion.pipeline.detection.detector import Detector
-
-    return Detector(method, detector_arrays(method, calibrations))
+    return Detector(method, detector_arrays(method, calibrations), pictures)
 
 
-def detector_arrays(method: str, calibrations: Mapping[str, Calibration]) -> dict[str, Any] | None:
-    """Only Colombo's detector has a model that a site can fit."""
-    calibration = calibrations.get(method) if method == "colombo" else None
-    return calibration.arrays if calibration and calibration.fitted_to == shipped_model_id(method) else None
+def detector_arrays(method: str, calibrations: Mapping[str, Calibration]) -> Arrays | None:
+    """The arrays that this site has fitted to a detector's shipped model, if any."""
+    calibration = calibrations.get(method)
+    return calibration.arrays if calibration and calibration.fitted_to == DETECTION[method].model_id() else None

@@ -1,47 +1,48 @@
 """A face as users see it in JSON, the same from the command line and from a station."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from nasion.pipeline.face import Face, Pose, Quality
 from nasion.pipeline.support.arrays import Point
 
 Decision = Literal["match", "unknown", "undecided"]
+Evidence = Literal["shape", "picture"]
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
     """An enrolled person and how alike they are. The score does not depend on who else is enrolled."""
 
-    person: str | None = None
-    person_id: str
-    score: float
+    person: Annotated[str | None, Meta(description="The person's name.")] = None
+    person_id: Annotated[str, Meta(description="The person's id, which a rename does not change.")]
+    score: Annotated[float, Meta(description="How alike the face and this person are. Higher is more alike.")]
 
 
 class Identity(Struct, frozen=True, kw_only=True):
-    """Who a face is. `person` and `person_id` are set for a match alone, and `reason` when it is undecided.
+    """Who a face is. Workers and the journal know only ids, and `named` adds the names."""
 
-    Workers and the journal know ids only; `named` joins the names.
-    """
-
-    decision: Decision
-    person: str | None = None
-    person_id: str | None = None
-    candidates: list[Candidate] = []
-    threshold: float | None = None
-    reason: str | None = None
+    decision: Annotated[Decision, Meta(description="An enrolled person, a stranger, or a scan that cannot tell.")]
+    person: Annotated[str | None, Meta(description="The person's name, for a match only.")] = None
+    person_id: Annotated[str | None, Meta(description="The person's id, for a match only.")] = None
+    candidates: Annotated[list[Candidate], Meta(description="The most alike enrolled people, best first.")] = []
+    threshold: Annotated[float | None, Meta(description="The score that a match needs.")] = None
+    reason: Annotated[str | None, Meta(description="Why the decision is `undecided`.")] = None
+    evidence: Annotated[list[Evidence], Meta(description="What the face and the best candidate were compared on.")] = (
+        field(default_factory=lambda: ["shape"])
+    )
 
     def without(self, person_id: str) -> Self:
-        """As if that person had never been enrolled."""
+        """This identity as if that person had never been enrolled."""
         others = [candidate for candidate in self.candidates if candidate.person_id != person_id]
         if self.person_id == person_id:
             return replace(self, decision="unknown", person=None, person_id=None, candidates=others)
         return replace(self, candidates=others)
 
     def named(self, names: Mapping[str, str]) -> Self:
-        """With names joined, and without anyone who has been forgotten since."""
+        """This identity with people's names added, and without anyone who has been forgotten since."""
         known = [replace(c, person=names[c.person_id]) for c in self.candidates if c.person_id in names]
         if self.person_id is None:
             return replace(self, candidates=known)
@@ -51,24 +52,24 @@ class Identity(Struct, frozen=True, kw_only=True):
 
 
 class FaceReport(Struct, frozen=True, omit_defaults=True):
-    """Points are millimetres in the scan's own axes. `identity` needs a gallery, and `track` a stream."""
+    """What a result says about one face. Points are millimetres in the scan's own axes."""
 
-    score: float
-    landmarks: dict[str, Point]
-    pose: Pose
-    quality: Quality
-    extent: tuple[Point, Point]
-    identity: Identity | None = None
-    track: int | None = None
+    score: Annotated[float, Meta(description="How sure the detector is that this is a face, from 0 to 1.")]
+    landmarks: Annotated[dict[str, Point], Meta(description="Points by name. Left is the subject's left.")]
+    pose: Annotated[Pose, Meta(description="How the face is turned, as the scanner sees it.")]
+    quality: Annotated[Quality, Meta(description="How good the scan of this face is.")]
+    extent: Annotated[tuple[Point, Point], Meta(description="The lowest and highest corner of a box around it.")]
+    identity: Annotated[Identity | None, Meta(description="Who it is. Absent when no gallery was asked.")] = None
+    track: Annotated[int | None, Meta(description="On a stream, a number that stays with this face.")] = None
 
     @classmethod
     def of(cls, face: Face, identity: Identity | None = None) -> Self:
-        """Plain numbers, rounded to what a scanner can tell."""
+        """The report of a detected face, rounded to a scanner's precision."""
         return cls(
             round(float(face.score), 4),
             {name: _rounded(point) for name, point in face.landmarks.items()},
             Pose(*_rounded((face.pose.yaw, face.pose.pitch, face.pose.roll))),
-            Quality(round(float(face.quality.score), 4), list(face.quality.advice)),
+            replace(face.quality, score=round(float(face.quality.score), 4)),
             (_rounded(face.extent[0]), _rounded(face.extent[1])),
             identity,
         )

@@ -5,39 +5,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
-
-from msgspec import Struct
+from typing import Self
 
 from nasion.daemon.batch.inputs import ReadOptions
-from nasion.pipeline.calibration import Calibration, detector_arrays, site_detector, site_verifier
+from nasion.pipeline.analysis import Analyser, DescribedFace, ScanAnalysis
+from nasion.pipeline.calibration import Calibration, detector_arrays, site_verifier
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.report import FaceReport
+from nasion.pipeline.methods import Verifier
 from nasion.pipeline.support.packing import from_msgpack, to_msgpack
-from nasion.pipeline.verification.method import Verifier
 
-if TYPE_CHECKING:
-    from nasion.pipeline.detection.detector import Detector
+FoundFace = DescribedFace
 
 
-class FoundFace(Struct, frozen=True):
-    """`templates` are by method. `surface` is encoded, and empty unless it was asked for."""
+class Found(ScanAnalysis, frozen=True):
+    """One file's analysis. `stages` are PNG files by name that show how detection went, if they were asked for."""
 
-    report: FaceReport
-    templates: dict[str, Any]
-    surface: bytes
-
-
-class Found(Struct, frozen=True):
-    """`pictures` are PNG files by name: the stages of detection, if they were asked for."""
-
-    faces: list[FoundFace]
-    pictures: dict[str, bytes]
+    stages: dict[str, bytes] = {}
 
 
 @dataclass(frozen=True)
 class FindFaces:
-    """Read a scan, find its faces and describe them. It holds no gallery, so nobody's data goes to a cluster."""
+    """Reads a scan file and analyses it. It holds no gallery, so nobody's data goes to a cluster."""
 
     reading: ReadOptions
     detector: str
@@ -62,34 +50,33 @@ class FindFaces:
         return cls(reading, detector, model_ids, keep_surfaces, explain, hashlib.sha256(packed).hexdigest(), packed)
 
     def verifier(self, method: str) -> Verifier:
+        """The verifier that can compare this job's templates."""
         return _verifier(method, self.packed_calibrations)
 
     def __call__(self, path: Path) -> Found:
         scan = self.reading.read(path)
-        if any(self.verifier(method).model_id != model_id for method, model_id in self.model_ids):
+        methods = tuple(method for method, _ in self.model_ids)
+        analyser = _analyser(self.detector, methods, self.packed_calibrations, self.keep_surfaces)
+        if not all(analyser.agrees_with(method, model_id) for method, model_id in self.model_ids):
             raise NasionError("a worker has other models: install the same release of nasion on every host")
-        faces = []
-        for face in _detector(self.detector, self.packed_calibrations).detect(scan):
-            templates = {method: self.verifier(method).template(face.surface) for method, _ in self.model_ids}
-            surface = b""
-            if self.keep_surfaces:
-                from nasion.pipeline.gallery.surface_codec import encode_surface
+        analysis = analyser.analyse(scan)
+        stages = {}
+        if self.explain:
+            from nasion.pipeline.detection.explain import explain
 
-                surface = encode_surface(face.surface)
-            faces.append(FoundFace(FaceReport.of(face), templates, surface))
-        if not self.explain:
-            return Found(faces, {})
-        from nasion.pipeline.detection.explain import explain
+            stages = explain(scan, self.detector, detector_arrays(self.detector, _unpacked(self.packed_calibrations)))
+        return Found(analysis.faces, analysis.warnings, stages)
 
-        calibrations = from_msgpack(self.packed_calibrations, dict[str, Calibration])
-        return Found(faces, explain(scan, self.detector, detector_arrays(self.detector, calibrations)))
+
+def _unpacked(packed_calibrations: bytes) -> dict[str, Calibration]:
+    return from_msgpack(packed_calibrations, dict[str, Calibration])
 
 
 @lru_cache(8)
 def _verifier(method: str, packed_calibrations: bytes) -> Verifier:
-    return site_verifier(method, from_msgpack(packed_calibrations, dict[str, Calibration]))
+    return site_verifier(method, _unpacked(packed_calibrations))
 
 
 @lru_cache(4)
-def _detector(method: str, packed_calibrations: bytes) -> "Detector":
-    return site_detector(method, from_msgpack(packed_calibrations, dict[str, Calibration]))
+def _analyser(detector: str, methods: tuple[str, ...], packed_calibrations: bytes, keep_surfaces: bool) -> Analyser:
+    return Analyser(detector, methods, _unpacked(packed_calibrations), keep_surfaces=keep_surfaces)

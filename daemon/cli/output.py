@@ -15,6 +15,9 @@ REFUSED = 2
 
 
 class Faces(msgspec.Struct, frozen=True):
+    """What a command says about one file that it could read."""
+
+    warnings: list[str]
     faces: list[FaceReport]
 
 
@@ -54,7 +57,14 @@ def print_outcomes(
 
 
 def print_faces(outcomes: Iterable[FileResult[Faces]], as_json: bool) -> None:
-    print_outcomes(outcomes, as_json, lambda found: face_lines(found.faces), {"faces": []})
+    def lines(found: Faces) -> list[str]:
+        return face_lines(found.faces) + warning_lines(found.warnings)
+
+    print_outcomes(outcomes, as_json, lines, {"warnings": [], "faces": []})
+
+
+def warning_lines(warnings: Iterable[str]) -> list[str]:
+    return [f"warning: {warning}" for warning in warnings]
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
@@ -81,7 +91,8 @@ def face_lines(faces: list[FaceReport]) -> list[str]:
         )
         if face.identity and face.identity.candidates:
             scores = ", ".join(f"{candidate.person} {candidate.score:.2f}" for candidate in face.identity.candidates)
-            lines.append(f"  {scores} (a match needs {face.identity.threshold:.2f})")
+            evidence = " and ".join(face.identity.evidence)
+            lines.append(f"  {scores} (by {evidence}; a match needs {face.identity.threshold:.2f})")
     return lines
 
 

@@ -1,35 +1,33 @@
-"""Faces in a scan of any kind, by either method."""
+"""Faces in a scan of any kind, by any method."""
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import numpy as np
 
+from nasion.pipeline.camera import Camera
+from nasion.pipeline.detection.face_crop import with_crop
 from nasion.pipeline.detection.overlap import SAME_FACE_MM, best_apart
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Face
+from nasion.pipeline.methods import DETECTION, Arrays
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh, Scan
 
 
 class Detector:
-    """`arrays` replace the model of a method that a site can fit."""
+    """Finds the faces in scans.
 
-    def __init__(self, method: str = "default", arrays: dict[str, Any] | None = None) -> None:
+    `arrays` replace the model of a method that a site can fit. With `pictures`, each face's surface carries the
+    aligned crop of the scan's picture, if the scan has one.
+    """
+
+    def __init__(self, method: str = "default", arrays: Arrays | None = None, pictures: bool = True) -> None:
         self.method = method
-        self._find_faces: Callable[[RangeImage], list[Face]]
-        if method == "default":
-            from nasion.pipeline.detection.default import search
-
-            self._find_faces = search.find_faces
-        elif method == "colombo":
-            from nasion.pipeline.detection import colombo
-
-            self._find_faces = partial(colombo.find_faces, arrays=arrays)
-        else:
-            raise NasionError(f"there is no detection method {method!r}: choose default or colombo")
+        self._method = DETECTION[method]
+        self._arrays = arrays
+        self._pictures = pictures
+        # An empty image loads the method's kernels and model now, so that the first scan does not wait for them.
+        self._find_faces(RangeImage(np.zeros((8, 8), np.float32), Camera(500, 500, 4, 4)))
 
     def detect(self, scan: Scan) -> list[Face]:
         """Every face in the scan, best first."""
@@ -39,7 +37,12 @@ class Detector:
                 "Open3D geometry, Mesh for points, or RangeImage for depths"
             )
         faces = self._find_faces(scan) if isinstance(scan, RangeImage) else self._in_mesh(scan)
+        if self._pictures:
+            faces = [with_crop(face, scan) for face in faces]
         return sorted(faces, key=_merit, reverse=True)
+
+    def _find_faces(self, image: RangeImage) -> list[Face]:
+        return self._method.find_faces(image, self._arrays)
 
     def _in_mesh(self, mesh: Mesh) -> list[Face]:
         from nasion.pipeline import views

@@ -1,12 +1,11 @@
-"""Why a detector found what it did: its stages as pictures."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Pictures of a detector's stages, which show why it found what it did."""
 
 import numpy as np
 from PIL.Image import Image
 
 from nasion.pipeline import views
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.methods import DETECTION, Arrays
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.rendering.shading import AMBER, BLUE, GREEN, RED, encode
 from nasion.pipeline.rendering.sheets import TILE_PX, Panel, grey_map, scene, sheet
@@ -17,22 +16,22 @@ _ON_MODEL_MM = 3.0
 _GUESSES_SHOWN = 18
 
 
-def explain(scan: Scan, method: str = "default", arrays: Mapping[str, Any] | None = None) -> dict[str, bytes]:
+def explain(scan: Scan, method: str = "default", arrays: Arrays | None = None) -> dict[str, bytes]:
     """PNG files by name, in the order of the stages. A scan that is searched from several sides has a set for each."""
-    images, files = views.range_images(scan), dict[str, bytes]()
+    draw_stages = DETECTION[method].draw_stages
+    if draw_stages is None:
+        raise NasionError(f"the {method} method cannot draw its stages")
+    images = views.range_images(scan)
+    files: dict[str, bytes] = {}
     for number, image in enumerate(images, 1):
-        if method == "colombo":
-            from nasion.pipeline.detection.colombo.pictures import stage_sheets
-
-            sheets = stage_sheets(image, arrays)
-        else:
-            sheets = _default_sheets(image)
+        sheets = draw_stages(image, arrays)
         prefix = f"view-{number}-" if len(images) > 1 else ""
         files |= {f"{prefix}{name}.png": encode(sheets[name], "PNG", compress_level=1) for name in sorted(sheets)}
     return files
 
 
-def _default_sheets(image: RangeImage) -> dict[str, Image]:
+def default_stage_sheets(image: RangeImage) -> dict[str, Image]:
+    """A picture of each stage of the default detector."""
     from nasion.pipeline.detection.default import search
     from nasion.pipeline.detection.default.cascade import LOOK
     from nasion.pipeline.detection.default.patches import view_axes

@@ -1,22 +1,30 @@
-"""From scores to a decision: a name only where a stranger would not have been given one."""
+"""Turns scores into a decision, at a chosen rate of wrongly named strangers."""
 
 from functools import cached_property
 
+import numpy as np
 from msgspec.structs import replace
 
 from nasion.pipeline.calibration import site_verifier
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.face import Face
+from nasion.pipeline.face import Face, Quality
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.snapshot import Snapshot
-from nasion.pipeline.report import Candidate, Identity
+from nasion.pipeline.methods import Verifier, required_model, scores_by_evidence
+from nasion.pipeline.report import Candidate, Evidence, Identity
 from nasion.pipeline.support.arrays import Floats
-from nasion.pipeline.verification.method import Verifier
 
 FALSE_ACCEPT_RATE = 0.001
 FIT_TO_NAME = 0.25
 # One person leads another clearly once the gap would make a stranger's pass this many times rarer.
 CLEAR_LEAD_ODDS = 100
+# Shape and picture are checked for disagreement among this many of the best candidates.
+_CHECKED_CANDIDATES = 5
+
+
+def is_fit_to_name(quality: Quality) -> bool:
+    """Whether a scan is good enough, and its face plausible enough, to be given a name."""
+    return quality.fault is None and quality.score >= FIT_TO_NAME
 
 
 class Identifier:
@@ -27,39 +35,54 @@ class Identifier:
     ) -> None:
         if not 0 < false_accept_rate < 1:
             raise NasionError(f"a false-accept rate lies between 0 and 1, which {false_accept_rate} does not")
-        self.snapshot, self.false_accept_rate = snapshot, false_accept_rate
+        self.snapshot = snapshot
+        self.false_accept_rate = false_accept_rate
         self.verifier = verifier or site_verifier(snapshot.method, snapshot.calibrations)
-        if self.verifier.model_id != snapshot.model_id:
+        if required_model(self.verifier.model_id) != required_model(snapshot.model_id):
             raise NasionError(
                 f"the gallery was described with model {snapshot.model_id} and this host has "
                 f"{self.verifier.model_id}: install the same release of nasion on every host"
             )
 
     def refreshed(self, gallery: Gallery) -> "Identifier":
-        """One that knows of the gallery's latest edit. Asking costs one small query when nothing has changed."""
-        if gallery.number == self.snapshot.number:
+        """An identifier that is up to date with the gallery, and with a picture model that was fetched meanwhile.
+
+        If nothing has changed, it is this one, at the cost of one small query.
+        """
+        if gallery.number == self.snapshot.number and self.verifier.model_id == self.snapshot.model_id:
             return self
         return Identifier(gallery.snapshot(self.snapshot.method, self.snapshot), self.false_accept_rate)
 
     def identify(self, face: Face, top: int = 3, expected: str | None = None) -> Identity:
-        return self.decide(self.verifier.template(face.surface), face.quality.score, top, expected)
+        """Who a detected face is, with the `top` candidates. With a person id in `expected`, check for them alone."""
+        return self.decide(self.verifier.template(face.surface), face.quality, top, expected)
 
-    def decide(self, template: Floats, quality_score: float, top: int = 3, expected: str | None = None) -> Identity:
-        """Decide on one scan's template, or a fused one. With a person id in `expected`, check for them alone."""
-        ranked = self._ranked(template, max(top, 2))
+    def decide(self, template: Floats, quality: Quality | float, top: int = 3, expected: str | None = None) -> Identity:
+        """As `identify`, from one scan's template or from one that was fused over a stream's frames."""
+        if not isinstance(quality, Quality):
+            quality = Quality(quality, [])
+        ranked = self._ranked(template, max(top, _CHECKED_CANDIDATES))
         if expected is None:
             # Each enrolled person is another chance for a stranger to pass.
-            rate, shown = self.false_accept_rate / max(len(self.snapshot.person_ids), 1), ranked
+            rate = self.false_accept_rate / max(len(self.snapshot.person_ids), 1)
+            shown = ranked
         else:
-            rate, shown = self.false_accept_rate, self.compare(template, expected)
+            rate = self.false_accept_rate
+            shown = self.compare(template, expected)
         threshold = float(self.verifier.threshold(template, rate))
-        unknown = Identity(decision="unknown", candidates=shown[:top], threshold=round(threshold, 4))
+        separate = self._separate_scores(template, shown[:1] + ranked[:_CHECKED_CANDIDATES])
+        used = [kind for kind, scores in separate.items() if not np.isnan(scores[0])]
+        unknown = Identity(
+            decision="unknown", candidates=shown[:top], threshold=round(threshold, 4), evidence=used or ["shape"]
+        )
 
         def undecided(reason: str) -> Identity:
             return replace(unknown, decision="undecided", reason=reason)
 
-        if not quality_score >= FIT_TO_NAME:
-            return undecided("the scan is too poor")
+        if not is_fit_to_name(quality):
+            return undecided(quality.fault.message if quality.fault else "the scan is too poor")
+        if _name_different_people(separate, threshold):
+            return undecided("the picture and the shape show different enrolled people")
         if not (shown and shown[0].score >= threshold):
             if self.snapshot.person_ids and not self.verifier.is_telling(template, threshold):
                 return undecided("the scan shows too little of the face")
@@ -92,3 +115,14 @@ class Identifier:
         rows, scores = self.verifier.search(template, self.snapshot.references, min(top, len(people)))
         pairs = zip(rows.tolist(), scores.tolist(), strict=True)
         return [Candidate(person_id=people[row], score=round(score, 4)) for row, score in pairs]
+
+    def _separate_scores(self, template: Floats, candidates: list[Candidate]) -> dict[Evidence, Floats]:
+        """The candidates' scores by each kind of evidence alone, in their order and each person once."""
+        rows = list(dict.fromkeys(self._rows[candidate.person_id] for candidate in candidates))
+        return scores_by_evidence(self.verifier, template, self.snapshot.references[rows]) if rows else {}
+
+
+def _name_different_people(separate: dict[Evidence, Floats], threshold: float) -> bool:
+    """Whether each kind of evidence matches somebody by itself, and no one person is matched by them all."""
+    matches = [scores >= threshold for scores in separate.values()]
+    return len(matches) > 1 and all(match.any() for match in matches) and not np.all(matches, axis=0).any()

@@ -10,9 +10,9 @@ import numpy as np
 
 from nasion.pipeline.gallery.identifier import Identifier
 from nasion.pipeline.gallery.snapshot import Snapshot
+from nasion.pipeline.methods import Verifier
 from nasion.pipeline.metrics.trials import Trials
 from nasion.pipeline.support.arrays import Floats, Ints
-from nasion.pipeline.verification.method import Verifier
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")

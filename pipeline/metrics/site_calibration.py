@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 from nasion.pipeline.calibration import Calibration, shipped_model_id, site_verifier
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.gallery.enrolment import Sighting
+from nasion.pipeline.gallery.enrolment import ScannedFace
+from nasion.pipeline.methods import DETECTION, VERIFICATION
 from nasion.pipeline.metrics.label_doubts import LabelDoubt, label_doubts
 from nasion.pipeline.metrics.rates import Rates, measure
 from nasion.pipeline.metrics.scoring import Decisions, Progress, Scored, decide, in_threads, no_progress, score
-from nasion.pipeline.metrics.thresholds import RATES, fit_arrays, fit_shifts, split_people
+from nasion.pipeline.metrics.thresholds import RATES, fit_shifts, split_people
 from nasion.pipeline.metrics.trials import LabelledScan, searches
 
 FEWEST_PEOPLE = 10
 FEWEST_HELD_OUT = 3
-LabelledFace = tuple[LabelledScan, Sighting]
+LabelledFace = tuple[LabelledScan, ScannedFace]
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,17 @@ class HeldOutResult:
 
 @dataclass(frozen=True)
 class Calibrator:
+    """Fits one method to a site's labelled faces, and checks the fit."""
+
     method: str
     enrolled_each: int = 1
     progress: Progress = no_progress
     threads: int = 1
+
+    @property
+    def is_detector(self) -> bool:
+        """Whether the method finds faces. A name that both kinds of method have, as `default`, means the verifier."""
+        return self.method not in VERIFICATION
 
     def fit(self, faces: Sequence[LabelledFace], equalisation: str | None = None) -> tuple[Calibration, int]:
         """The calibration, and the number of people whose scores set its thresholds."""
@@ -37,16 +45,19 @@ class Calibrator:
             raise NasionError(
                 f"calibration needs faces of {FEWEST_PEOPLE} people besides those held out, and has {len(for_models)}"
             )
-        if self.method == "conde":
-            # Its SVMs are trained to reject the cohort's people, who therefore score lower than strangers do.
+        fitted_to = shipped_model_id(self.method)
+        if self.is_detector:
+            fit_detector = DETECTION[self.method].fit
+            if fit_detector is None:
+                raise NasionError(f"the {self.method} method has no model that a site can fit")
+            return Calibration(fitted_to, fit_detector([face.surface for _, face in faces])), 0
+        method = VERIFICATION[self.method]
+        if method.needs_unseen_people:
             for_thresholds, for_models = split_people(for_models, 0.5)
         modelled = of_people(faces, for_models)
-        arrays = fit_arrays(
-            self.method, [f.surface for _, f in modelled], [s.person for s, _ in modelled], equalisation
-        )
-        models = Calibration(shipped_model_id(self.method), arrays)
-        if self.method == "colombo":
-            return models, 0
+        surfaces = [face.surface for _, face in modelled]
+        arrays = method.fit(surfaces, [scan.person for scan, _ in modelled], equalisation) if method.fit else {}
+        models = Calibration(fitted_to, arrays)
         impostors = of_people(faces, for_thresholds)
         shifts = fit_shifts(self._scored(impostors, models), self._scored(impostors, None))
         return Calibration(models.fitted_to, arrays, list(RATES), shifts), len(for_thresholds)
@@ -60,8 +71,8 @@ class Calibrator:
         return HeldOutResult(rates, decide(scored, [face.quality.score for _, face in faces], false_accept_rate))
 
     def label_doubts(self, faces: Sequence[LabelledFace], false_accept_rate: float) -> list[LabelDoubt]:
-        """By the shipped model, since thresholds fitted to a wrong label rise above it. A detector needs no labels."""
-        return [] if self.method == "colombo" else label_doubts(self._scored(faces, None), false_accept_rate)
+        """The labels that look wrong. The shipped model judges, since a calibration adapts to a wrong label."""
+        return [] if self.is_detector else label_doubts(self._scored(faces, None), false_accept_rate)
 
     def _scored(self, faces: Sequence[LabelledFace], calibration: Calibration | None) -> Scored:
         trials = searches([scan for scan, _ in faces], self.enrolled_each)

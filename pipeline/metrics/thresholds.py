@@ -1,17 +1,15 @@
-"""Fitting models and thresholds to a site's own scans."""
+"""Fitting thresholds to a site's own scans."""
 
 import hashlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from nasion.pipeline.metrics.rates import RULE_OF_THREE
 from nasion.pipeline.metrics.scoring import Scored
-from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats
 
 RATES = tuple(10 ** (-half / 2) for half in range(20, 1, -1))
@@ -24,24 +22,6 @@ def split_people(people: Iterable[str], share: float) -> tuple[set[str], set[str
     shuffled = sorted(set(people), key=lambda person: hashlib.sha256(ascii(person).encode()).digest())
     count = round(share * len(shuffled))
     return set(shuffled[:count]), set(shuffled[count:])
-
-
-def fit_arrays(
-    method: str, surfaces: Sequence[RangeImage], people: Sequence[str], equalisation: str | None = None
-) -> dict[str, Any]:
-    """The arrays that replace a method's shipped ones: the sensor's mean face, or a paper's models."""
-    if method == "colombo":
-        from nasion.pipeline.detection import colombo
-
-        return colombo.fit(list(surfaces))
-    if method == "conde":
-        from nasion.pipeline.verification import conde
-
-        return conde.fit(list(surfaces), list(people), *([equalisation] if equalisation else []))
-    from nasion.pipeline.verification.shape.verifier import DefaultVerifier
-
-    verifier = DefaultVerifier()
-    return verifier.fit_sensor_mean(np.stack([verifier.template(surface) for surface in surfaces]))
 
 
 def rarest_supported_rate(people: int) -> float:

@@ -17,10 +17,9 @@ from nasion.daemon.cli.output import counted, print_outcomes
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.drivers.formats.files import is_scan_file
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.gallery.enrolment import Enrolled, Enroller, Sighting
+from nasion.pipeline.gallery.enrolment import Enrolled, Enroller
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.names import clean_name
-from nasion.pipeline.gallery.surface_codec import decode_surface
 
 
 @click.command()
@@ -81,8 +80,7 @@ def _from_files(
 
         def enrol(source: str, found: Found) -> Enrolled:
             name = person_of(source, name_or_folder) if isinstance(name_or_folder, Path) else name_or_folder
-            faces = [Sighting(decode_surface(face.surface), face.report.quality) for face in found.faces]
-            return enroller.enrol(name, faces, force, Path(source).name, by)
+            return enroller.enrol(name, found.faces, force, Path(source).name, by)
 
         for outcome in outcomes:
             yield outcome.then(partial(enrol, outcome.source))

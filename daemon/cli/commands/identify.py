@@ -8,13 +8,14 @@ import click
 from msgspec.structs import replace
 
 from nasion.daemon.batch.inputs import ReadOptions, expanded
-from nasion.daemon.batch.job import FindFaces, Found, FoundFace
+from nasion.daemon.batch.job import FindFaces, Found
 from nasion.daemon.batch.results import FileResult
 from nasion.daemon.batch.runner import BatchOptions, run_files
 from nasion.daemon.cli import options
 from nasion.daemon.cli.galleries import existing_gallery, site_calibrations
+from nasion.daemon.cli.method_options import detector_option, verifier_option
 from nasion.daemon.cli.output import Faces, print_faces, print_lines
-from nasion.pipeline.calibration import DETECTORS, VERIFIERS
+from nasion.pipeline.analysis import DescribedFace
 from nasion.pipeline.gallery.identifier import Identifier
 from nasion.pipeline.report import FaceReport
 
@@ -22,8 +23,8 @@ NOT_VERIFIED = 1
 
 naming_options = options.together(
     options.files_argument,
-    options.method_option(VERIFIERS, "How faces are compared."),
-    options.method_option(DETECTORS, "How faces are found.", "--detector"),
+    verifier_option,
+    detector_option("--detector"),
     options.rate_option,
     options.reading_options,
     options.many_file_options,
@@ -84,9 +85,9 @@ def _named_faces(
     job = FindFaces.of(reading, detector, [method], site_calibrations(state, gallery, method, detector))
     identifier = Identifier(snapshot, false_accept_rate, job.verifier(method))
 
-    def named(face: FoundFace) -> FaceReport:
-        identity = identifier.decide(face.templates[method], face.report.quality.score, top, expected)
+    def named(face: DescribedFace) -> FaceReport:
+        identity = identifier.decide(face.templates[method], face.quality, top, expected)
         return replace(face.report, identity=identity.named(names))
 
     for outcome in run_files(job, expanded(files), Found, batch):
-        yield outcome.then(lambda found: Faces([named(face) for face in found.faces]))
+        yield outcome.then(lambda found: Faces(found.warnings, [named(face) for face in found.faces]))

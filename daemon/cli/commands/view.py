@@ -7,12 +7,15 @@ import click
 from nasion.daemon.batch.inputs import ReadOptions
 from nasion.daemon.cli import options
 from nasion.daemon.cli.galleries import site_calibrations
-from nasion.daemon.cli.output import face_lines, print_lines
+from nasion.daemon.cli.method_options import detector_option
+from nasion.daemon.cli.output import face_lines, print_lines, warning_lines
 from nasion.daemon.viewer import check_screen, open_viewer, picture_of
-from nasion.pipeline.calibration import DETECTORS, site_detector
+from nasion.pipeline.analysis import Analyser
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.methods import DETECTION
 from nasion.pipeline.rendering.shading import Rendering
 from nasion.pipeline.report import FaceReport
+from nasion.pipeline.support.files import file_errors
 
 _ENCODERS = {".png": Rendering.png, ".jpg": Rendering.jpeg, ".jpeg": Rendering.jpeg}
 
@@ -20,7 +23,7 @@ _ENCODERS = {".png": Rendering.png, ".jpg": Rendering.jpeg, ".jpeg": Rendering.j
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--out", type=options.FILE, help="Write a .png or .jpg picture instead of opening a window.")
-@options.method_option(DETECTORS, "How faces are found.")
+@detector_option()
 @options.reading_options
 @options.state_option
 @options.gallery_option
@@ -33,14 +36,13 @@ def view(file: Path, out: Path | None, method: str, reading: ReadOptions, state:
     elif out.exists() and file.exists() and out.samefile(file):
         raise NasionError(f"{out}: the picture would replace the scan")
     scan = reading.read(file)
-    calibrations = {} if method == "default" else site_calibrations(state, gallery, method)
-    faces = site_detector(method, calibrations).detect(scan)
-    first, *others = face_lines([FaceReport.of(face) for face in faces])
+    calibrations = site_calibrations(state, gallery, method) if DETECTION[method].fit else {}
+    analyser = Analyser(method, (), calibrations, keep_surfaces=False)
+    faces = analyser.detector.detect(scan)
+    first, *others = face_lines([FaceReport.of(face) for face in faces]) + warning_lines(analyser.warnings(scan, faces))
     print_lines([f"{file}: {first}", *(f"  {line}" for line in others)])
     if out is None:
         open_viewer(scan, faces, file.name)
         return
-    try:
+    with file_errors(out):
         out.write_bytes(_ENCODERS[out.suffix.lower()](picture_of(scan, faces)))
-    except OSError as error:
-        raise NasionError(f"{out}: {error.strerror}") from error

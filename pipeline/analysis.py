@@ -1,0 +1,86 @@
+"""Finding a scan's faces and describing them: the one path that workers and the file commands share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from msgspec import Struct
+
+from nasion.pipeline.calibration import Calibration, site_detector, site_verifier
+from nasion.pipeline.face import Face, Quality
+from nasion.pipeline.gallery.surface_codec import decode_surface, encode_surface
+from nasion.pipeline.methods import required_model
+from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.report import FaceReport
+from nasion.pipeline.scan import Scan
+
+
+class DescribedFace(Struct, frozen=True):
+    """All that naming or enrolling a face needs, in a form that can be sent to another process.
+
+    `templates` are by verification method. `encoded_surface` is empty unless surfaces were asked for.
+    """
+
+    report: FaceReport
+    templates: dict[str, Any]
+    encoded_surface: bytes = b""
+
+    @property
+    def surface(self) -> RangeImage:
+        return decode_surface(self.encoded_surface)
+
+    @property
+    def quality(self) -> Quality:
+        return self.report.quality
+
+
+class ScanAnalysis(Struct, frozen=True):
+    """A scan's faces, best first, and sentences that doubt how its file was read."""
+
+    faces: list[DescribedFace]
+    warnings: list[str]
+
+
+class Analyser:
+    """Finds faces with one detection method and describes them with any number of verification methods.
+
+    It knows nobody: naming is the `Identifier`'s job. With `pictures` false, a scan's picture is never looked at.
+    """
+
+    def __init__(
+        self,
+        detection: str = "default",
+        verifications: Sequence[str] = ("default",),
+        calibrations: Mapping[str, Calibration] | None = None,
+        pictures: bool = True,
+        keep_surfaces: bool = True,
+    ) -> None:
+        needs_crops = pictures and bool(verifications or keep_surfaces)
+        self.detector = site_detector(detection, calibrations or {}, needs_crops)
+        self.verifiers = {method: site_verifier(method, calibrations or {}) for method in verifications}
+        self._keep_surfaces = keep_surfaces
+
+    def analyse(self, scan: Scan) -> ScanAnalysis:
+        """Detect, then describe each face."""
+        faces = self.detector.detect(scan)
+        return ScanAnalysis([self.describe(face) for face in faces], self.warnings(scan, faces))
+
+    def describe(self, face: Face, use_picture: bool = True) -> DescribedFace:
+        """A face's templates and surface. Without `use_picture` they hold its shape alone, which is much quicker."""
+        surface = face.surface if use_picture else replace(face.surface, picture=None)
+        templates = {method: verifier.template(surface) for method, verifier in self.verifiers.items()}
+        return DescribedFace(FaceReport.of(face), templates, encode_surface(surface) if self._keep_surfaces else b"")
+
+    def warnings(self, scan: Scan, faces: Sequence[Face]) -> list[str]:
+        """The doubts from reading the scan, and those that its faces, or the lack of any, raise about its scale."""
+        if faces:
+            doubts = [face.quality.fault.message for face in faces if face.quality.fault]
+        else:
+            from nasion.pipeline.detection.scale import no_face_warnings
+
+            doubts = no_face_warnings(scan)
+        return list(dict.fromkeys([*scan.warnings, *doubts]))
+
+    def agrees_with(self, method: str, model_id: str) -> bool:
+        """Whether these templates can be compared with those of a host whose verifier has that model id."""
+        return required_model(self.verifiers[method].model_id) == required_model(model_id)

@@ -1,0 +1,149 @@
+"""The registry of detection and verification methods, and what a method has to offer.
+
+A package adds a method with an entry point in the group `nasion.detectors` or `nasion.verifiers` that names a
+`DetectionMethod` or a `VerificationMethod`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.face import Face
+from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.report import Evidence
+from nasion.pipeline.support.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# A model's learned arrays, by name.
+Arrays = dict[str, Any]
+Method = TypeVar("Method")
+
+
+class Verifier(Protocol):
+    """Describes faces and compares them.
+
+    A template describes one scan, and a reference one person. Each is a float32 vector of a fixed length.
+    """
+
+    @property
+    def model_id(self) -> str:
+        """Changes whenever stored templates have to be computed again. See `required_model` for ids with a slash."""
+
+    def template(self, surface: RangeImage) -> Floats:
+        """Describe a `Face.surface`."""
+
+    def fuse(self, templates: Floats) -> Floats:
+        """One template from those (n, length) of consecutive frames of one face."""
+
+    def reference(self, templates: Floats) -> Floats:
+        """Describe a person from the templates (n, length) of their enrolled scans."""
+
+    def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
+        """The `top` most alike rows of `references` (people, length) and their scores, best first."""
+
+    def threshold(self, template: Floats, false_accept_rate: float) -> float:
+        """The score that one comparison of this scan with a stranger passes at the given rate."""
+
+    def is_telling(self, template: Floats, threshold: float) -> bool:
+        """Whether the scan shows enough that its own person would be expected to pass the threshold."""
+
+
+def scores_by_evidence(verifier: Verifier, template: Floats, references: Floats) -> dict[Evidence, Floats]:
+    """The scores (people,) that each kind of evidence would give alone, with NaN where one side lacks that kind.
+
+    A verifier that uses more than shape has a method of this name. For any other, the answer is empty.
+    """
+    offered = getattr(verifier, "scores_by_evidence", None)
+    return offered(template, references) if offered else {}
+
+
+def required_model(model_id: str) -> str:
+    """The part of a model id on which two hosts must agree to compare each other's templates.
+
+    What follows a slash names an optional model. A host without it leaves that part of its templates empty.
+    """
+    return model_id.partition("/")[0]
+
+
+@dataclass(frozen=True)
+class DetectionMethod:
+    """A way to find faces. Each `Arrays | None` is what `fit` gave at this site, or None for the shipped model."""
+
+    # The faces in one range image.
+    find_faces: Callable[[RangeImage, Arrays | None], list[Face]]
+    # A picture of each stage by name, for `nasion detect --explain`.
+    draw_stages: "Callable[[RangeImage, Arrays | None], dict[str, Image]] | None" = None
+    # Learns the model from a site's face surfaces, for `nasion calibrate`.
+    fit: Callable[[Sequence[RangeImage]], Arrays] | None = None
+    # Names the shipped model, so that a fit to an earlier one is left unused.
+    model_id: Callable[[], str] = str
+
+
+@dataclass(frozen=True)
+class VerificationMethod:
+    """A way to tell who a face is."""
+
+    # Makes the verifier from what `fit` gave at this site, or from None for the shipped model.
+    make: Callable[[Arrays | None], Verifier]
+    # Learns arrays from a site's face surfaces, whose they are, and the method's option. Without it, a calibration
+    # moves only the thresholds.
+    fit: Callable[[Sequence[RangeImage], Sequence[str], str | None], Arrays] | None = None
+    # Refuses a bad `--equalisation`. Without it, the method takes none.
+    check_option: Callable[[str], object] | None = None
+    # True if people whom `fit` saw score lower than strangers do, so that other people must set the thresholds.
+    needs_unseen_people: bool = False
+    # Loads whatever the first `Verifier.reference` would otherwise keep a station waiting for.
+    preload: Callable[[], object] = object
+
+
+class Registry(Generic[Method]):
+    """Methods by name. Installed packages are searched only for a name that is not built in, since that is slow."""
+
+    def __init__(self, purpose: str, group: str, built_in: Mapping[str, str]) -> None:
+        self.purpose = purpose
+        self.built_in = tuple(built_in)
+        self._group = group
+        self._places = built_in
+
+    def names(self) -> list[str]:
+        """The built-in methods, the default first, and then the plug-ins."""
+        return [*self.built_in, *sorted(self._plug_ins().names - set(self.built_in))]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.built_in or name in self._plug_ins().names
+
+    def __getitem__(self, name: str) -> Method:
+        if name not in self:
+            raise NasionError(f"there is no {self.purpose} method {name!r}: choose from {', '.join(self.names())}")
+        try:
+            method: Method = resolve_name(self._places[name]) if name in self._places else self._plug_ins()[name].load()
+        except (ImportError, AttributeError) as error:
+            raise NasionError(f"the {self.purpose} method {name!r} cannot be loaded: {error}") from error
+        return method
+
+    def _plug_ins(self) -> Any:
+        from importlib.metadata import entry_points
+
+        return entry_points(group=self._group)
+
+
+DETECTION = Registry[DetectionMethod](
+    "detection",
+    "nasion.detectors",
+    {
+        "default": "nasion.pipeline.detection.built_in:DEFAULT",
+        "colombo": "nasion.pipeline.detection.built_in:COLOMBO",
+    },
+)
+VERIFICATION = Registry[VerificationMethod](
+    "verification",
+    "nasion.verifiers",
+    {
+        "default": "nasion.pipeline.verification.built_in:DEFAULT",
+        "conde": "nasion.pipeline.verification.built_in:CONDE",
+    },
+)
