@@ -111,24 +111,21 @@ class Registry(Generic[Method]):
 
     def names(self) -> list[str]:
         """The built-in methods, the default first, and then the plug-ins."""
-        return [*self.built_in, *sorted(self._plug_ins().names - set(self.built_in))]
+        from nasion.pipeline.support.plug_ins import plug_in_names
+
+        return list(dict.fromkeys([*self.built_in, *plug_in_names(self._group)]))
 
     def __contains__(self, name: str) -> bool:
-        return name in self.built_in or name in self._plug_ins().names
+        return name in self.built_in or name in self.names()
 
     def __getitem__(self, name: str) -> Method:
+        if name in self.built_in:
+            return resolve_name(self._places[name])
         if name not in self:
             raise NasionError(f"there is no {self.purpose} method {name!r}: choose from {', '.join(self.names())}")
-        try:
-            method: Method = resolve_name(self._places[name]) if name in self._places else self._plug_ins()[name].load()
-        except (ImportError, AttributeError) as error:
-            raise NasionError(f"the {self.purpose} method {name!r} cannot be loaded: {error}") from error
-        return method
+        from nasion.pipeline.support.plug_ins import load_plug_in
 
-    def _plug_ins(self) -> Any:
-        from importlib.metadata import entry_points
-
-        return entry_points(group=self._group)
+        return load_plug_in(self._group, name, f"{self.purpose} method")
 
 
 DETECTION = Registry[DetectionMethod](

@@ -20,7 +20,7 @@ FoundFace = DescribedFace
 class Found(ScanAnalysis, frozen=True):
     """One file's analysis. `stages` are PNG files by name that show how detection went, if they were asked for."""
 
-    stages: dict[str, bytes] = {}
+    stages: dict[str, bytes]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Turns scores into a decision, at a chosen rate of wrongly named strangers."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -43,6 +44,15 @@ class Identifier:
                 f"the gallery was described with model {snapshot.model_id} and this host has "
                 f"{self.verifier.model_id}: install the same release of nasion on every host"
             )
+
+    @classmethod
+    def of_templates(
+        cls, verifier: Verifier, templates: Mapping[str, Sequence[Floats]], false_accept_rate: float = FALSE_ACCEPT_RATE
+    ) -> "Identifier":
+        """An identifier without a gallery, from each person's templates by an id of the caller's choice."""
+        references = [verifier.reference(np.stack(own)) for own in templates.values()]
+        rows = np.array(references, np.float32, ndmin=2)[: len(references)]
+        return cls(Snapshot(0, "", verifier.model_id, list(templates), rows), false_accept_rate, verifier)
 
     def refreshed(self, gallery: Gallery) -> "Identifier":
         """An identifier that is up to date with the gallery, and with a picture model that was fetched meanwhile.
