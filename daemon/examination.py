@@ -33,9 +33,9 @@ class Examiner:
 
     def describe(self, ticket: int, faces: list[Face]) -> tuple[Analysis, list[Buffer]]:
         templates = [raw(self.verifier.template(face.surface), "f4") for face in faces]
-        surfaces = [pack_depth(face.surface) for face in faces]
+        surfaces = [pack_depth(face.surface).without_picture() for face in faces]
         analysis = Analysis(ticket, faces=[FaceReport.of(face) for face in faces], surfaces=[s[0] for s in surfaces])
-        return analysis, [*templates, *(surface[1] for surface in surfaces)]
+        return analysis, [*templates, *(surface[1][0] for surface in surfaces)]
 
 
 def scan_in(frame: Frame, buffers: list[memoryview]) -> Scan:

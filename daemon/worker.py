@@ -116,8 +116,8 @@ class Worker:
         preview, buffers = Preview(ticket), list[Buffer]()
         with suppress(NasionError):
             if scan is not None and (image := picture_of(scan, faces)):
-                preview.layout, buffer = pack_depth(image)
-                buffers = [buffer]
+                preview.layout, packed = pack_depth(image).without_picture()
+                buffers = list(packed)
         self._send(preview, buffers)
 
     def _send(self, message: Message, buffers: Sequence[Buffer] = ()) -> bool:

@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
-import msgspec
+from msgspec import Meta, Struct
 
 from nasion.drivers.capture import Capture, Condition, Outcome, Policy
 
 
-class SourceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class SourceSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A driver's table in the settings file. A `Path` in it is taken from the file's folder."""
+
+    mirrored: Annotated[bool, Meta(description="The scans are mirror images, which the station turns back")] = False
+    pictures: Annotated[bool, Meta(description="False reads and sends no colour or infrared picture")] = True
 
 
 class Source(ABC):

@@ -52,6 +52,7 @@ class Core:
         self.started_at, self._followed_at, self.free_bytes = time.time(), 0.0, 0
         self._short_of_space: str | None = None
         self.write_error: str | None = None
+        self.disk_problem: str | None = None
         keep_s = settings.journal.keep_pictures_minutes * 60
         self.queues = SourceQueues(journal)
         self.pool = WorkerPool(self.queues, previews=keep_s > 0)
@@ -138,6 +139,29 @@ class Core:
             erasure.wipe_if_due(self.journal)
         self._behind_gallery = False
         self.subscriptions.announce(events)
+
+    def refresh_gallery(self) -> bool:
+        """Take in edits to the gallery, and say whether there were any."""
+        if not self.recognition.refresh():
+            return False
+        self.subscriptions.drop_cache()
+        self.set_up_workers()
+        return True
+
+    def after_forgetting(self) -> None:
+        self.drop_scans()
+
+    def after_erasure(self) -> None:
+        self.drop_scans()
+
+    def before_restore(self) -> None:
+        self.end_tracks(everywhere=True)
+        self.commit()
+
+    def after_restore(self) -> None:
+        self.drop_scans()
+        self.recognition.reload()
+        self.set_up_workers()
 
     def drop_scans(self) -> None:
         """Let go of every finished scan and event in memory."""

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from nasion.daemon.bus.queues import Task
-from nasion.daemon.protocol.content import DepthLayout, unpack_depth
+from nasion.daemon.protocol.content import DepthLayout, PackedImage, unpack_depth
 from nasion.daemon.protocol.wire import Buffer, MalformedError, Message, decode, encode
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Quality
@@ -80,7 +80,7 @@ class RecentScans:
     def sightings(self, seq: int) -> list[Sighting]:
         kept, buffers = self._find(seq)
         parts = zip(kept.surfaces, buffers, kept.qualities, strict=False)
-        return [Sighting(unpack_depth(layout, buffer), quality) for layout, buffer, quality in parts]
+        return [Sighting(unpack_depth(layout, [buffer]), quality) for layout, buffer, quality in parts]
 
     def expire(self) -> None:
         too_old = time.time() - self._keep_s
@@ -119,6 +119,10 @@ class RecentScans:
 def _contents(task: Task) -> tuple[KeptScan, list[memoryview]]:
     assert task.analysis is not None
     faces, layout = task.analysis.faces, task.frame.layout
-    picture = (layout, task.buffers[0]) if isinstance(layout, DepthLayout) else task.preview
+    picture = (
+        (PackedImage(layout, []).without_picture().layout, task.buffers[0])
+        if isinstance(layout, DepthLayout)
+        else task.preview
+    )
     kept = KeptScan([face.quality for face in faces], task.analysis.surfaces, picture[0] if picture else None)
     return kept, task.found[len(faces) :] + ([picture[1]] if picture else [])

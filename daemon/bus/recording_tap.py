@@ -1,6 +1,5 @@
 """Holding frames with their results for recorders."""
 
-import itertools
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -22,7 +21,6 @@ class RecordingTap:
     def __init__(self, names: Mapping[str, str]) -> None:
         self._names = names
         self._held: deque[tuple[Result, memoryview]] = deque()
-        self._let_go: deque[int] = deque(maxlen=100_000)
         self._waiting: list[tuple[float, Envelope]] = []
         self._places: dict[bytes, tuple[float, int]] = {}
         self._bytes = 0
@@ -38,7 +36,7 @@ class RecordingTap:
             self._held.append((result, frame))
             self._bytes += len(frame)
             while self._bytes > TAP_BYTES and len(self._held) > 1:
-                self._let_go.append(self._pop())
+                self._pop()
 
     def answer_waiting(self) -> None:
         if not self._places:
@@ -47,8 +45,7 @@ class RecordingTap:
         for deadline, envelope in waiting:
             after = envelope.message.after
             if held := next((held for held in self._held if held[0].seq > after), None):
-                missed = sum(1 for _ in itertools.takewhile(after.__lt__, reversed(self._let_go)))
-                envelope.reply(Tapped(named_result(held[0], self._names), missed), [held[1]])
+                envelope.reply(Tapped(named_result(held[0], self._names)), [held[1]])
             elif deadline <= now:
                 envelope.reply(Done())
             else:
@@ -57,14 +54,11 @@ class RecordingTap:
         behind = min((after for _, after in self._places.values()), default=None)
         while self._held and (behind is None or self._held[0][0].seq <= behind):
             self._pop()
-        if behind is None:
-            self._let_go.clear()
 
     def clear(self) -> None:
         while self._held:
-            self._let_go.append(self._pop())
+            self._pop()
 
-    def _pop(self) -> int:
-        result, frame = self._held.popleft()
+    def _pop(self) -> None:
+        _, frame = self._held.popleft()
         self._bytes -= len(frame)
-        return result.seq

@@ -1,41 +1,71 @@
-"""`Client` for asyncio: asking the bus one thing at a time, without holding up the loop."""
+"""Sending requests to the bus from asyncio."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Literal
 
 import zmq
 import zmq.asyncio
 
 from nasion.daemon.client.address import Address
-from nasion.daemon.client.connection import Connection, UnreachableError, read_reply
-from nasion.daemon.protocol.wire import Failure, Message, encode
-from nasion.pipeline.errors import NasionError
+from nasion.daemon.client.connection import ClientRole, Connection, UnreachableError, accepted, read_reply
+from nasion.daemon.protocol.wire import Buffer, MalformedError, Message, ReplyT, Request, encode
 
 
 class AsyncClient(Connection):
-    """For one task. It outlives restarts of the bus; a request that one cuts off raises `UnreachableError`."""
+    """Asks a station things, from any number of tasks at once.
 
-    def __init__(
-        self, address: Address, role: Literal["operator", "subscriber"] = "operator", timeout_s: float = 10.0
-    ) -> None:
+    It reconnects when the bus restarts. A request that a restart cuts off raises `UnreachableError`.
+    """
+
+    def __init__(self, address: Address, role: ClientRole = "operator", timeout_s: float = 10.0) -> None:
         socket = address.connect(zmq.asyncio.Context.instance().socket(zmq.DEALER), role)
         super().__init__(address, socket, zmq.asyncio.Poller(), timeout_s)
+        self._awaited: dict[int, asyncio.Future[tuple[Message, list[memoryview]]]] = {}
+        self._receiver: asyncio.Task[None] | None = None
+        # The bus drops replies beyond what it queues for one connection, which is 16 for a subscriber.
+        self._slots = asyncio.Semaphore(8 if role == "subscriber" else 128)
 
-    async def ask(self, request: Message) -> Any:
-        """The reply. A refusal is raised as `NasionError`."""
-        request.ref = next(self._refs)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self.timeout_s):
-                await self._socket.poll(None, zmq.POLLOUT)
-                while await self._hangups.poll(0):
-                    await self._hangups.recv_multipart()
-                await self._socket.send(encode(request))
-            async with asyncio.timeout(self.timeout_s + getattr(request, "wait", 0.0)):
-                while self._socket in dict(await self._poller.poll()):
-                    reply, _ = read_reply(await self._socket.recv())
-                    if reply.ref == request.ref:
-                        if isinstance(reply, Failure):
-                            raise NasionError(reply.error)
-                        return reply
-        raise UnreachableError(f"the station at {self.address} did not answer")
+    async def exchange(
+        self, request: Request[ReplyT], buffers: Sequence[Buffer] = (), timeout_s: float | None = None
+    ) -> tuple[ReplyT, list[memoryview]]:
+        """The reply and its buffers. A refusal is raised as `RefusedError`."""
+        timeout_s = self.timeout_s if timeout_s is None else timeout_s
+        ref = next(self._refs)
+        self._receiver = self._receiver or asyncio.create_task(self._receive())
+        try:
+            async with asyncio.timeout(timeout_s) as timeout, self._slots:
+                request.ref = ref
+                data = encode(request, buffers)
+                loop = asyncio.get_running_loop()
+                self._awaited[ref] = loop.create_future()
+                await self._socket.send(data)
+                timeout.reschedule(loop.time() + timeout_s + getattr(request, "wait", 0.0))
+                reply, reply_buffers = await self._awaited[ref]
+        except TimeoutError:
+            raise UnreachableError(f"the station at {self.address} did not answer") from None
+        finally:
+            self._awaited.pop(ref, None)
+        return accepted(request, reply), reply_buffers
+
+    async def ask(self, request: Request[ReplyT], timeout_s: float | None = None) -> ReplyT:
+        return (await self.exchange(request, timeout_s=timeout_s))[0]
+
+    def close(self) -> None:
+        if self._receiver:
+            self._receiver.cancel()
+        super().close()
+
+    async def _receive(self) -> None:
+        """Hand each reply to the task that awaits it, and fail them all when the bus disconnects."""
+        while True:
+            if self._socket in dict(await self._poller.poll()):
+                with suppress(MalformedError):
+                    reply, buffers = read_reply(await self._socket.recv())
+                    if (future := self._awaited.get(reply.ref)) and not future.done():
+                        future.set_result((reply, buffers))
+            else:
+                await self._disconnections.recv_multipart()
+                for future in self._awaited.values():
+                    if not future.done():
+                        future.set_exception(TimeoutError())

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 import msgspec
@@ -10,16 +10,18 @@ import msgspec
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client, UnreachableError
 from nasion.daemon.client.cursor import Cursor, Gap
+from nasion.daemon.client.follower import JournalFollower
 from nasion.daemon.protocol.events import Event
-from nasion.daemon.protocol.requests import Page, Read
+from nasion.daemon.protocol.requests import Page
 from nasion.daemon.storage.json_files import read_stored, write_stored
 from nasion.pipeline.errors import NasionError
 
-PAGE_EVENTS = 500
 WAIT_S = 10.0
 
 
 class Bookmark(msgspec.Struct, frozen=True):
+    """A subscriber's place in the journal, as its file holds it."""
+
     position: Cursor
     version: int = 1
 
@@ -45,73 +47,63 @@ def subscribe(
 
 
 class Subscription:
-    """A second loop over it goes on where the first one stopped."""
+    """A station's events, to loop over. A second loop goes on where the first one stopped."""
 
     def __init__(self, address: Address, since: int | None, bookmark: Path | None, follow: bool) -> None:
-        self._address, self._bookmark, self._follow = address, bookmark, follow
-        self._end: int | None = None
+        self._address = address
+        self._bookmark = bookmark
+        self._follow = follow
+        self._last_wanted: int | None = None
+        self._saved: Cursor | None = None
         if bookmark and bookmark.exists():
-            self._position = read_stored(bookmark, Bookmark, "a subscriber's bookmark").position
+            cursor = read_stored(bookmark, Bookmark, "a subscriber's bookmark").position
         else:
-            self._position = Cursor(since) if since is not None else self._present()
-        self._keep_place()
+            cursor = Cursor(since) if since is not None else self._present()
+        self._follower = JournalFollower(cursor)
+        self._save_place()
 
     def __iter__(self) -> Iterator[Event | Gap]:
+        self._last_wanted = None
         with Client(self._address, "subscriber") as client:
-            self._end = None
             while self._goes_on():
-                try:
-                    page = client.ask(self._request())
-                except UnreachableError:
-                    self._end = None
-                    if self._follow:
-                        continue
-                    raise
-                yield from self._deliver(page)
+                with self._waiting_for_station():
+                    yield from self._deliver(client.ask(self._follower.request(WAIT_S if self._follow else 0.0)))
 
     async def __aiter__(self) -> AsyncIterator[Event | Gap]:
         from nasion.daemon.client.async_connection import AsyncClient
 
+        self._last_wanted = None
         with AsyncClient(self._address, "subscriber") as client:
-            self._end = None
             while self._goes_on():
-                try:
-                    page = await client.ask(self._request())
-                except UnreachableError:
-                    self._end = None
-                    if self._follow:
-                        continue
-                    raise
-                for event in self._deliver(page):
-                    yield event
+                with self._waiting_for_station():
+                    page = await client.ask(self._follower.request(WAIT_S if self._follow else 0.0))
+                    for event in self._deliver(page):
+                        yield event
 
     def _present(self) -> Cursor:
-        """Asked at once, so that what happens between the call and the first turn of the loop is not missed."""
+        """The station is asked at once, so that no event between the call and the start of the loop is missed."""
         if self._address.key_file or self._address.folder.is_running():
             with suppress(UnreachableError), Client(self._address, "subscriber", timeout_s=3.0) as client:
-                page = client.read(None, limit=0)
-                return Cursor(page.head, page.journal_id)
+                return JournalFollower.from_now(client).cursor
         return Cursor()
 
-    def _goes_on(self) -> bool:
-        return self._follow or self._end is None or (self._position.after or 0) < self._end
+    def _waiting_for_station(self) -> AbstractContextManager[None]:
+        return suppress(UnreachableError) if self._follow else nullcontext()
 
-    def _request(self) -> Read:
-        """The first one on a connection does not wait, since the journal may be another."""
-        return Read(self._position.after, PAGE_EVENTS, WAIT_S if self._follow and self._end is not None else 0.0)
+    def _goes_on(self) -> bool:
+        return self._follow or self._last_wanted is None or (self._follower.cursor.after or 0) < self._last_wanted
 
     def _deliver(self, page: Page) -> Iterator[Event | Gap]:
-        if self._end is None:
-            self._end = page.head
-        steps, following = self._position.steps(page)
-        for event, self._position in steps:
+        if self._last_wanted is None:
+            self._last_wanted = page.head
+        for event in self._follower.take(page):
             yield event
-            # Only now is the event dealt with: a program that dies over it gets it again.
-            self._keep_place()
-        if following != self._position:
-            self._position = following
-            self._keep_place()
+            # The place is saved only now, so that a program that dies while it handles an event gets it again.
+            self._save_place()
+        self._save_place()
 
-    def _keep_place(self) -> None:
-        if self._bookmark and self._position.after is not None:
-            write_stored(self._bookmark, Bookmark(self._position))
+    def _save_place(self) -> None:
+        cursor = self._follower.cursor
+        if self._bookmark and cursor.after is not None and cursor != self._saved:
+            write_stored(self._bookmark, Bookmark(cursor))
+            self._saved = cursor

@@ -1,97 +1,150 @@
-"""Scans on the wire: a description in the header, and little-endian arrays in the buffers."""
+"""Scans on the wire: a layout in the header says what the buffers are. Arrays are little-endian and row by row."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
-from nasion.daemon.protocol.wire import Buffer, Label, MalformedError, as_text, snake_case
+from nasion.daemon.protocol.wire import Buffer, Label, MalformedError, as_text, doc, snake_case
 from nasion.drivers.capture import Content, RawDepth, ScanFile, Unreadable
 from nasion.pipeline.camera import Camera
+from nasion.pipeline.picture import Picture
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh
 
-Side = Annotated[int, msgspec.Meta(ge=1, le=8192)]
-Positive = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
+_Rows = Annotated[int, msgspec.Meta(ge=1, le=8192), doc("The image's height in pixels")]
+_Columns = Annotated[int, msgspec.Meta(ge=1, le=8192), doc("The image's width in pixels")]
+_Positive = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
+_FocalLength = Annotated[_Positive, doc("The focal length in pixels")]
+_Centre = Annotated[float, doc("The principal point in pixels")]
+_Matrix = Annotated[list[float], msgspec.Meta(min_length=16, max_length=16)]
+_View = Annotated[Label, doc("The way that the scanner looked, or auto")]
+_Warnings = Annotated[list[Label], msgspec.Meta(max_length=32), doc("Doubts about how the scan was read")]
+_ScaleIsGuessed = Annotated[bool, doc("Nothing stated the scan's units")]
 
 
 class _Layout(msgspec.Struct, frozen=True, tag_field="kind", tag=lambda name: snake_case(name).split("_")[0]):
     pass
 
 
-class DepthLayout(_Layout, frozen=True):
-    """One buffer, row by row, 0 where nothing was measured. `transform` is a 4 × 4 from the camera, row by row."""
+class PictureLayout(msgspec.Struct, frozen=True):
+    """The colour or infrared picture that goes with a depth image, and the camera that took it."""
 
-    rows: Side
-    columns: Side
-    dtype: Literal["uint16", "float32"]
-    mm_per_unit: Positive
-    fx: Positive
-    fy: Positive
-    cx: float
-    cy: float
-    transform: Annotated[list[float], msgspec.Meta(min_length=16, max_length=16)] | None = None
+    rows: _Rows
+    columns: _Columns
+    format: Annotated[Literal["rgb8", "mono8", "mono16"], doc("rgb8 is colour, and the others are infrared")]
+    fx: _FocalLength
+    fy: _FocalLength
+    cx: _Centre
+    cy: _Centre
+    from_depth: Annotated[
+        _Matrix | None, doc("The 4 × 4 from the depth camera's axes to this camera's, in mm. Null if they are the same")
+    ] = None
+
+
+class DepthLayout(_Layout, frozen=True):
+    """A depth image in one buffer, with 0 where nothing was measured. Its picture, if any, is a second buffer."""
+
+    rows: _Rows
+    columns: _Columns
+    dtype: Annotated[Literal["uint16", "float32"], doc("The type of each depth")]
+    mm_per_unit: Annotated[_Positive, doc("Millimetres for a depth of 1")]
+    fx: _FocalLength
+    fy: _FocalLength
+    cx: _Centre
+    cy: _Centre
+    transform: Annotated[_Matrix | None, doc("The 4 × 4 from the camera's axes to the scan's, in mm")] = None
+    picture: PictureLayout | None = None
+    warnings: _Warnings = []
+    scale_is_guessed: _ScaleIsGuessed = False
 
 
 class MeshLayout(_Layout, frozen=True):
     """Two buffers: float64 points (n, 3) in millimetres, and int32 triangles (m, 3), which may be none."""
 
-    units: Label = "mm"
-    view: Label = "auto"
+    units: Annotated[Label, doc("The units that the mesh had before it was turned into millimetres")] = "mm"
+    view: _View = "auto"
 
 
 class FileLayout(_Layout, frozen=True):
-    """The file's bytes, then a buffer for each sidecar."""
+    """A scan file's bytes, then a buffer for each of its companion files."""
 
-    sidecars: list[Label] = []
-    units: Label = "auto"
-    view: Label = "auto"
+    sidecars: Annotated[list[Label], doc("The companion files' paths from the scan's folder")] = []
+    units: Annotated[Label, doc("A unit's name, millimetres per unit, or auto")] = "auto"
+    view: _View = "auto"
 
 
 class UnreadableLayout(_Layout, frozen=True):
-    """No buffer."""
+    """A scan that its source could not read. It has no buffer, and is rejected."""
 
-    cause: Label
+    cause: Annotated[Label, doc("Why it could not be read")]
 
 
 Layout = DepthLayout | MeshLayout | FileLayout | UnreadableLayout
+_PICTURE_DTYPES = {"rgb8": "u1", "mono8": "u1", "mono16": "<u2"}
+_PIXEL_BYTES = {"rgb8": 3, "mono8": 1, "mono16": 2}
+
+
+class PackedImage(NamedTuple):
+    """A depth image as it travels."""
+
+    layout: DepthLayout
+    buffers: Sequence[Buffer]
+
+    def without_picture(self) -> "PackedImage":
+        return PackedImage(msgspec.structs.replace(self.layout, picture=None), self.buffers[:1])
 
 
 def raw(array: Any, dtype: str) -> memoryview:
+    """An array's bytes as a buffer, without a copy where it already has that type."""
     return np.ascontiguousarray(array, np.dtype(dtype).newbyteorder("<")).reshape(-1).view(np.uint8).data
 
 
-def pack_depth(image: RangeImage | RawDepth) -> tuple[DepthLayout, memoryview]:
-    fx, fy, cx, cy = map(float, astuple(image.camera))
-    if isinstance(image, RawDepth):
-        rows, columns = image.depth.shape
-        return DepthLayout(rows, columns, "uint16", float(image.mm_per_unit), fx, fy, cx, cy), raw(image.depth, "u2")
-    rows, columns = image.depth_mm.shape
-    transform = image.transform.ravel().tolist()
-    return DepthLayout(rows, columns, "float32", 1.0, fx, fy, cx, cy, transform), raw(image.depth_mm, "f4")
-
-
-def pack(content: Content) -> tuple[Layout, list[Buffer]]:
+def pack(content: Content) -> tuple[Layout, Sequence[Buffer]]:
+    """Any scan as a layout and its buffers."""
     match content:
         case RangeImage() | RawDepth():
-            layout, buffer = pack_depth(content)
-            return layout, [buffer]
+            return pack_depth(content)
         case Mesh():
             return MeshLayout(content.units, content.view), [raw(content.points, "f8"), raw(content.triangles, "i4")]
         case ScanFile():
-            layout_of_file = FileLayout([*map(as_text, content.sidecars)], content.units, content.view)
-            return layout_of_file, [content.data, *content.sidecars.values()]
+            layout = FileLayout([*map(as_text, content.sidecars)], content.units, content.view)
+            return layout, [content.data, *content.sidecars.values()]
         case Unreadable():
             return UnreadableLayout(as_text(content.cause)[:4096]), []
 
 
+def pack_depth(image: RangeImage | RawDepth) -> PackedImage:
+    picture, picture_buffers = _pack_picture(image.picture)
+    camera = _camera_values(image.camera)
+    if isinstance(image, RawDepth):
+        rows, columns = image.depth.shape
+        layout = DepthLayout(rows, columns, "uint16", float(image.mm_per_unit), *camera, picture=picture)
+        return PackedImage(layout, [raw(image.depth, "u2"), *picture_buffers])
+    rows, columns = image.depth_mm.shape
+    layout = DepthLayout(
+        rows,
+        columns,
+        "float32",
+        1.0,
+        *camera,
+        transform=image.transform.ravel().tolist(),
+        picture=picture,
+        warnings=[*map(as_text, image.warnings)],
+        scale_is_guessed=image.scale_is_guessed,
+    )
+    return PackedImage(layout, [raw(image.depth_mm, "f4"), *picture_buffers])
+
+
 def check(layout: Layout, sizes: Sequence[int]) -> None:
-    """Refuse buffers that cannot be what the layout says, without touching them."""
+    """Refuse buffers whose sizes do not fit the layout. Their bytes are not read."""
     match layout:
         case DepthLayout():
-            fits = list(sizes) == [layout.rows * layout.columns * np.dtype(layout.dtype).itemsize]
+            expected = [layout.rows * layout.columns * np.dtype(layout.dtype).itemsize]
+            if picture := layout.picture:
+                expected.append(picture.rows * picture.columns * _PIXEL_BYTES[picture.format])
+            fits = list(sizes) == expected
         case MeshLayout():
             fits = len(sizes) == 2 and sizes[0] % 24 == sizes[1] % 12 == 0
         case FileLayout():
@@ -102,22 +155,12 @@ def check(layout: Layout, sizes: Sequence[int]) -> None:
         raise MalformedError("the buffers do not fit the scan's layout")
 
 
-def unpack_depth(layout: DepthLayout, buffer: Buffer) -> RangeImage:
-    check(layout, [len(buffer)])
-    stored = np.frombuffer(buffer, np.dtype(layout.dtype).newbyteorder("<")).reshape(layout.rows, layout.columns)
-    depth_mm = stored.astype(np.float32)
-    if layout.mm_per_unit != 1:
-        depth_mm *= np.float32(layout.mm_per_unit)
-    transform = np.eye(4) if layout.transform is None else np.reshape(layout.transform, (4, 4))
-    return RangeImage(depth_mm, Camera(layout.fx, layout.fy, layout.cx, layout.cy), transform)
-
-
 def unpack(layout: Layout, buffers: Sequence[Buffer]) -> RangeImage | Mesh | ScanFile | Unreadable:
-    """Compiled loops check no bounds, so nothing leaves here that they could trip over."""
+    """The scan that the buffers hold. A mesh's indices are checked here, since compiled loops check no bounds."""
     check(layout, [len(buffer) for buffer in buffers])
     match layout:
         case DepthLayout():
-            return unpack_depth(layout, buffers[0])
+            return unpack_depth(layout, buffers)
         case MeshLayout():
             points = np.frombuffer(buffers[0], "<f8").reshape(-1, 3).copy()
             triangles = np.frombuffer(buffers[1], "<i4").reshape(-1, 3).copy()
@@ -131,3 +174,48 @@ def unpack(layout: Layout, buffers: Sequence[Buffer]) -> RangeImage | Mesh | Sca
             return ScanFile(bytes(buffers[0]), sidecars, layout.units, layout.view)
         case UnreadableLayout():
             return Unreadable(layout.cause)
+
+
+def unpack_depth(layout: DepthLayout, buffers: Sequence[Buffer]) -> RangeImage:
+    check(layout, [len(buffer) for buffer in buffers])
+    stored = np.frombuffer(buffers[0], np.dtype(layout.dtype).newbyteorder("<")).reshape(layout.rows, layout.columns)
+    depth_mm = stored.astype(np.float32)
+    if layout.mm_per_unit != 1:
+        depth_mm *= np.float32(layout.mm_per_unit)
+    return RangeImage(
+        depth_mm,
+        Camera(layout.fx, layout.fy, layout.cx, layout.cy),
+        _matrix(layout.transform),
+        picture=unpack_picture(layout.picture, buffers[1]) if layout.picture else None,
+        warnings=tuple(layout.warnings),
+        scale_is_guessed=layout.scale_is_guessed,
+    )
+
+
+def unpack_picture(layout: PictureLayout, buffer: Buffer) -> Picture:
+    shape = (layout.rows, layout.columns, 3) if layout.format == "rgb8" else (layout.rows, layout.columns)
+    # A copy can be written to. Compiled loops would be compiled a second time for a read-only array.
+    pixels = np.frombuffer(buffer, _PICTURE_DTYPES[layout.format]).reshape(shape).copy()
+    return Picture(pixels, Camera(layout.fx, layout.fy, layout.cx, layout.cy), _matrix(layout.from_depth))
+
+
+def _pack_picture(picture: Picture | None) -> tuple[PictureLayout | None, list[Buffer]]:
+    if picture is None:
+        return None, []
+    pixels = picture.pixels
+    layout = PictureLayout(
+        pixels.shape[0],
+        pixels.shape[1],
+        "rgb8" if picture.kind == "colour" else "mono8" if pixels.itemsize == 1 else "mono16",
+        *_camera_values(picture.camera),
+        from_depth=picture.from_depth.ravel().tolist(),
+    )
+    return layout, [raw(pixels, _PICTURE_DTYPES[layout.format])]
+
+
+def _camera_values(camera: Camera) -> tuple[float, float, float, float]:
+    return float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
+
+
+def _matrix(values: list[float] | None) -> Any:
+    return np.eye(4) if values is None else np.reshape(values, (4, 4))

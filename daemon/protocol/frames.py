@@ -1,60 +1,69 @@
-"""Between a source and the bus."""
+"""The messages between a source and the bus."""
 
 from typing import Annotated
 
 import msgspec
 
 from nasion.daemon.protocol.content import Layout
-from nasion.daemon.protocol.wire import Count, Failure, Label, Message, SourceId, Time
+from nasion.daemon.protocol.wire import Count, Failure, Label, Message, SourceId, Time, doc
 from nasion.drivers.capture import Condition, Origin, Outcome, Policy
 
-# How much a source of policy `every` may have sent and not yet had acknowledged. One larger frame goes alone.
+# A source of policy `every` may have this much sent and not yet acknowledged. A single larger frame goes alone.
 WINDOW_FRAMES = 16
 WINDOW_BYTES = 64 << 20
 
 FrameId = Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
+_Policy = Annotated[Policy, doc("Whether every frame gets a result, or only the latest")]
 
 
 class Frame(Message):
-    """One scan. `number` counts every frame of the sender's `session`, sent or not, so that gaps can be counted."""
+    """One scan, whose arrays or files are in the buffers."""
 
     source_id: SourceId
-    frame_id: FrameId
-    captured_at: Time
-    layout: Layout
-    name: Label = ""
-    policy: Policy = "every"
-    origin: Origin = "live"
-    tracked: bool = False
-    provisional: bool = False
-    session: Label = ""
-    number: Count = 0
+    frame_id: Annotated[FrameId, doc("New for this source. No id gets a second result")]
+    captured_at: Annotated[Time, doc("The scan's own time, in seconds since 1970")]
+    layout: Annotated[Layout, doc("What the buffers are")]
+    name: Annotated[Label, doc("The result's `source`. A file's name ends in its suffix")] = ""
+    policy: _Policy = "every"
+    origin: Annotated[Origin, doc("Only a live scan shows somebody who is there now")] = "live"
+    tracked: Annotated[bool, doc("The frame is one of consecutive views of a scene, so its faces are tracked")] = False
+    provisional: Annotated[bool, doc("The file may still be growing, so being cut short does not reject it")] = False
+    session: Annotated[Label, doc("An id that is new each time the sender starts")] = ""
+    number: Annotated[Count, doc("Counts the session's frames, sent or not, so that gaps can be counted")] = 0
+    made_at: Annotated[Time | None, doc("When it was made by the sender's clock, if not at `captured_at`")] = None
+    replaces: Annotated[FrameId | None, doc("An earlier frame of the same scan, whose result this replaces")] = None
+    former_id: Annotated[FrameId | None, doc("Another id of this scan. If that has a result, it gets no other")] = None
+    mirrored: Annotated[bool, doc("The scan is a mirror image, which the station turns back")] = False
 
 
 class SourceReport(Message, tag="report"):
-    """Sent twice a second: the source is there, and still waits for these frames. `leaving` is its last word."""
+    """Sent twice a second, to say that the source is there and which frames it still holds."""
 
     source_id: SourceId
-    policy: Policy = "every"
-    unsettled: Annotated[list[FrameId], msgspec.Meta(max_length=WINDOW_FRAMES)] = msgspec.field(default_factory=list)
+    policy: _Policy = "every"
+    unsettled: Annotated[
+        list[FrameId], msgspec.Meta(max_length=WINDOW_FRAMES), doc("Frames that were sent and not yet acknowledged")
+    ] = msgspec.field(default_factory=list)
     condition: Condition = Condition()
-    pid: Count = 0
-    leaving: bool = False
+    pid: Annotated[Count, doc("The sender's process")] = 0
+    leaving: Annotated[bool, doc("This is the source's last report")] = False
+    sent_at: Annotated[Time | None, doc("The sender's clock, so that the bus can allow for one that is off")] = None
 
 
 class SourceReportReply(Message, tag="standing"):
-    """The answer to a report. The `missing` frames are to be sent again."""
+    """The answer to a source's report."""
 
-    missing: list[str]
-    journal_id: str
-    retries: int
+    missing: Annotated[list[str], doc("The frames to send again")]
+    journal_id: Annotated[str, doc("It changes when the journal is replaced")]
+    retries: Annotated[int, doc("How often the source has been asked to send its rejected scans again")]
+    pictures: Annotated[bool, doc("False if the station uses no pictures, so that none should be sent")] = True
 
 
 class Ack(Message):
-    """The frame's result is on disk, or it was provisional and is `incomplete`."""
+    """The station is done with a frame, so its source may drop it."""
 
-    frame_id: str
-    outcome: Outcome
+    frame_id: Annotated[str, doc("The frame's id")]
+    outcome: Annotated[Outcome, doc("Its result is on disk, unless it was provisional and is incomplete")]
 
 
 FromSource = Frame | SourceReport

@@ -5,235 +5,334 @@ from typing import Annotated, Literal
 import msgspec
 
 from nasion.daemon.protocol.content import DepthLayout, Layout
+from nasion.daemon.protocol.enrolment import EnrollReply as EnrollReply
+from nasion.daemon.protocol.enrolment import EnrolmentProgress, FollowEnrolment, Gates, StartEnrolment
 from nasion.daemon.protocol.events import Event, PersonChanged, Result
 from nasion.daemon.protocol.health import Health
-from nasion.daemon.protocol.wire import Count, Done, Failure, Label, Message, Number, SourceId, Time
+from nasion.daemon.protocol.maintenance import Copies as Copies
+from nasion.daemon.protocol.maintenance import Counted as Counted
+from nasion.daemon.protocol.maintenance import Erase as Erase
+from nasion.daemon.protocol.maintenance import FollowGallery as FollowGallery
+from nasion.daemon.protocol.maintenance import Forget as Forget
+from nasion.daemon.protocol.maintenance import MaintenanceReply, MaintenanceRequest
+from nasion.daemon.protocol.maintenance import NoteCopy as NoteCopy
+from nasion.daemon.protocol.maintenance import Restore as Restore
+from nasion.daemon.protocol.sittings import SittingRequest, Study
+from nasion.daemon.protocol.wire import (
+    Count,
+    Done,
+    Failure,
+    Label,
+    Message,
+    Number,
+    PersonId,
+    Request,
+    SourceId,
+    Time,
+    doc,
+)
+from nasion.daemon.protocol.wire import Edit as Edit
 
-Limit = Annotated[int, msgspec.Meta(ge=0, le=1000)]
-Wait = Annotated[float, msgspec.Meta(ge=0, le=60)]
-Decision = Literal["match", "unknown", "undecided", "no_face", "rejected"]
+Limit = Annotated[int, msgspec.Meta(ge=0, le=1000), doc("The most entries that the reply may hold")]
+Wait = Annotated[float, msgspec.Meta(ge=0, le=60), doc("Seconds to wait if there is nothing new")]
+Decision = Literal["match", "unknown", "undecided", "no_face", "rejected", "check_passed", "check_failed"]
+HistoryView = Literal["results", "overview", "visits"]
+_JournalId = Annotated[str, doc("Numbers from a journal with another id mean nothing here")]
+_Head = Annotated[int, doc("The newest event's number")]
+_SampleId = Annotated[Count, doc("The sample's number, as `nasion people list NAME` shows it")]
+_ResultNumber = Annotated[Number, doc("The number of a recent result, of a visit, or of a tried scan")]
 
 
-class Read(Message):
-    """Events numbered above `after`, oldest first, waiting up to `wait` seconds for one. Null is now. Reply: Page."""
+# Reading the journal
 
-    after: Count | None = None
+
+class Page(Message):
+    """Some of the journal's events."""
+
+    events: Annotated[list[Event], doc("Oldest first for `read`, and newest first for `history`")]
+    cursor: Annotated[int, doc("The next request's `after`, or for history its `before`, which is 0 at the end")]
+    journal_id: _JournalId
+    oldest: Annotated[int, doc("Events below this number have expired")]
+    head: _Head
+    total: Annotated[int | None, doc("With `count`, how many events pass the history's filters on all pages")] = None
+
+
+class Read(Request[Page]):
+    """Ask for the events that follow a number. Reply: Page."""
+
+    after: Annotated[Count | None, doc("The last number already dealt with. Null is the newest")] = None
     limit: Limit = 100
     wait: Wait = 0.0
 
 
-class History(Message):
-    """Results numbered below `before`, newest first. `since` and `until` bound their `time`. Reply: Page."""
+class History(Request[Page]):
+    """Search the journal's results and visits, newest first. Reply: Page."""
 
-    before: Count | None = None
+    before: Annotated[Count | None, doc("Only events numbered below this")] = None
     limit: Limit = 100
-    person_id: Label | None = None
-    source_id: Label | None = None
-    decision: Decision | None = None
-    since: Time | None = None
-    until: Time | None = None
+    person_id: Annotated[Label | None, doc("Only those that matched this person")] = None
+    source_id: Annotated[Label | None, doc("Only those of this scanner")] = None
+    decision: Annotated[Decision | None, doc("Only those with this outcome")] = None
+    since: Annotated[Time | None, doc("Only those from this time on, in seconds since 1970")] = None
+    until: Annotated[Time | None, doc("Only those up to this time, in seconds since 1970")] = None
+    show: Annotated[
+        HistoryView,
+        doc("Every result; or an overview, with visits in place of a stream's unchecked frames; or visits alone"),
+    ] = "results"
+    hide_replaced: Annotated[bool, doc("Leave out results that a later one replaces")] = False
+    by_capture_time: Annotated[bool, doc("`since` and `until` bound `captured_at` in place of `time`")] = False
+    count: Annotated[bool, doc("Also give the reply's `total`")] = False
 
 
-class Page(Message):
-    """`cursor` is the next request's `after`, or for history its `before` (0 at the end).
+class SourceIds(Message):
+    """The names of sources."""
 
-    Events below `oldest` have expired. Numbers from another `journal_id` mean nothing here.
-    """
-
-    events: list[Event]
-    cursor: int
-    journal_id: str
-    oldest: int
-    head: int
+    source_ids: Annotated[list[str], doc("In alphabetical order")]
 
 
-class Status(Message):
-    """Reply: Health."""
+class ListSources(Request[SourceIds]):
+    """Ask for every source in the settings or the journal, also those that are gone. Reply: SourceIds."""
 
 
 class Heartbeat(Message):
     """Published each second beside the events, so that a listener can tell when it has missed some."""
 
-    journal_id: str
-    head: int
+    journal_id: _JournalId
+    head: _Head
 
 
-class GetRangeImage(Message, tag="look"):
-    """A recent result's range image, in the axes of its landmarks. Reply: RangeImageReply.
+# Health
 
-    Most frames of a stream are let go within a second. `keep` holds this one for as long as a file's would be.
-    """
 
-    seq: Number
-    keep: bool = False
+class Status(Request[Health]):
+    """Ask for the state of the station's parts. Reply: Health."""
+
+
+class SinkReport(Request[Done]):
+    """Sent by a sink about once a second, on the station's own host. Reply: Done."""
+
+    name: Annotated[SourceId, doc("The sink's name in the settings")]
+    kind: Annotated[Label, doc("Such as webhook or mqtt")]
+    after: Annotated[Count, doc("The number of the last event that it has dealt with")]
+    problem: Annotated[Label | None, doc("Why it cannot deliver at present")] = None
+    sent: Annotated[Count, doc("Events delivered since its process started")] = 0
+    refused: Annotated[Count, doc("Events that the receiver refused for good")] = 0
+    last_refusal: Annotated[Label | None, doc("Which event was refused last, and why")] = None
+
+
+# Scans
 
 
 class RangeImageReply(Message, tag="scene"):
+    """A depth image, whose pixels are in the buffers."""
+
     layout: DepthLayout
 
 
-class Try(Message):
-    """Examine a scan without journalling or publishing it. Reply: Tried."""
+class GetRangeImage(Request[RangeImageReply], tag="look"):
+    """Ask for a recent result's depth image, in the axes of its landmarks. Reply: RangeImageReply."""
 
-    name: Label
-    layout: Layout
+    seq: _ResultNumber
+    keep: Annotated[bool, doc("Keep a stream's frame as long as a file's. Most are dropped within a second")] = False
+    picture: Annotated[bool, doc("Also send its colour or infrared picture, if it has one")] = False
 
 
 class Tried(Message):
-    """The result's `seq` is negative, and serves to look at the scan or enrol from it."""
+    """The result of a scan that was only tried."""
+
+    result: Annotated[Result, doc("Its `seq` is negative, and serves to look at the scan or enrol from it")]
+
+
+class Try(Request[Tried]):
+    """Examine the scan in the buffers, without writing it to the journal or publishing it. Reply: Tried."""
+
+    name: Annotated[Label, doc("The file's name, whose suffix tells its format")]
+    layout: Annotated[Layout, doc("What the buffers are")]
+
+
+class Tapped(Message):
+    """A frame with its result. The buffer is the frame's message."""
 
     result: Result
 
 
-class Tap(Message):
-    """The oldest held frame whose result is numbered above `after`. Reply: Tapped, or Done if none came in time.
+class Tap(Request[Tapped | Done]):
+    """Ask for the next frame that has a result, for a recording. Reply: Tapped, or Done if none came in time.
 
     The bus holds frames from the first such request until ten seconds after the last.
     """
 
-    after: Count = 0
+    after: Annotated[Count, doc("The number of the last result already dealt with")] = 0
     wait: Wait = 1.0
 
 
-class Tapped(Message):
-    """The buffer is the frame's message. `missed` frames were let go before it, since the asker fell behind."""
+class Retry(Request[Done]):
+    """Have sources send their rejected scans again. Reply: Done."""
 
-    result: Result
-    missed: int
-
-
-class Edit(Message, kw_only=True):
-    """`by` is recorded as who asked. Over TCP the name of the key is added."""
-
-    by: Label = ""
+    source_id: Annotated[SourceId | None, doc("Only this source. Null is all of them")] = None
 
 
-class Enroll(Edit):
-    """Enrol from a recent result; `face` picks one of several. Reply: EnrollReply."""
-
-    name: Label
-    seq: Number
-    face: Count | None = None
-    force: bool = False
+# Checks
 
 
-class EnrollReply(Message, tag="enrolled"):
-    person_id: str
+class Expect(Edit[Done]):
+    """Check a source's next live scan against one person, or cancel that. Reply: Done.
+
+    It is refused while the source has another check, unless that is for the same person and nobody waits for it.
+    """
+
+    source_id: SourceId
+    person_id: Annotated[Label | None, doc("Who is expected. Null cancels the source's check")]
+    seconds: Annotated[float, msgspec.Meta(gt=0, le=86400), doc("How long to wait for the scan")] = 60.0
+    check_id: Annotated[Label, doc("An id of your choice for the result to repeat. To cancel: only this check")] = ""
+    lease_s: Annotated[
+        Annotated[float, msgspec.Meta(ge=1, le=600)] | None,
+        doc("End the check if no `renew_check` comes for this long, so that it cannot outlive its caller"),
+    ] = None
 
 
-class ListPeople(Message):
-    """Reply: People. With `person_id`, only that person, with their samples."""
+class CheckStatus(Message):
+    """Whether a check still waits."""
 
-    person_id: Label | None = None
+    pending: Annotated[bool, doc("If false, the journal holds its result, or it ended without one")]
+
+
+class RenewCheck(Request[CheckStatus]):
+    """Say that somebody still waits for a check, and ask whether it has ended. Reply: CheckStatus."""
+
+    source_id: SourceId
+    check_id: Annotated[Label, doc("The id that `expect` gave")]
+
+
+# People
+
+
+class Enroll(Edit[EnrollReply]):
+    """Enrol a face from a recent result. Reply: EnrollReply, or a Failure that lists the failed gates."""
+
+    name: Annotated[Label, doc("The name of a new or an enrolled person")] = ""
+    seq: _ResultNumber = 0
+    face: Annotated[Count | None, doc("Which of several faces, counting from 0")] = None
+    force: Annotated[bool, doc("Take the best face, and override every gate")] = False
+    person_id: Annotated[Label | None, doc("In place of a name: add a sample to this enrolled person")] = None
+    override: Gates = msgspec.field(default_factory=list)
 
 
 class SampleEntry(msgspec.Struct):
-    sample_id: int
-    enrolled_at: str
-    quality: float
+    """One enrolled scan."""
+
+    sample_id: _SampleId
+    enrolled_at: Annotated[str, doc("An ISO 8601 time")]
+    quality: Annotated[float, doc("From 0 to 1")]
+    origin: Annotated[str, doc("Its file's name, or the camera that took it")] = ""
+    unlike: Annotated[bool, doc("It is unlike the person's other samples")] = False
+    damaged: Annotated[bool, doc("Its stored data is damaged, so it is never matched")] = False
 
 
 class PersonEntry(msgspec.Struct):
-    person_id: str
-    name: str
-    sample_count: int
-    samples: list[SampleEntry] = []
+    """One enrolled person."""
+
+    person_id: PersonId
+    name: Annotated[str, doc("The person's name")]
+    sample_count: Annotated[int, doc("How many scans they are enrolled with")]
+    samples: Annotated[list[SampleEntry], doc("Only when one person was asked for")] = []
+    sample_id: Annotated[int | None, doc("A sample that shows them well")] = None
 
 
 class People(Message):
-    """`changes` are the gallery's newest edits, or that person's, newest first and without a `seq`."""
+    """Enrolled people."""
 
-    people: list[PersonEntry]
-    changes: list[PersonChanged] = msgspec.field(default_factory=list)
-
-
-class Rename(Edit):
-    """Reply: Done."""
-
-    person_id: Label
-    name: Label
+    people: Annotated[list[PersonEntry], doc("By name")]
+    changes: Annotated[list[PersonChanged], doc("The newest edits to them, newest first and without a `seq`")] = (
+        msgspec.field(default_factory=list)
+    )
 
 
-class RemoveSample(Edit):
-    """Reply: Done."""
+class ListPeople(Request[People]):
+    """Ask who is enrolled. Reply: People."""
 
-    sample_id: Count
-
-
-class Forget(Edit):
-    """Reply: Copies, once the state folder holds nothing of the person."""
-
-    person_id: Label
+    person_id: Annotated[Label | None, doc("Only this person, with their samples")] = None
 
 
-class FollowGallery(Message):
-    """The gallery was edited by another process. Reply: Copies, once the journal agrees with it."""
+class GetSample(Request[RangeImageReply]):
+    """Ask for what the gallery keeps of a sample: its surface in face axes, and its picture. Reply: RangeImageReply."""
 
-    forgotten_name: Label | None = None
-
-
-class NoteCopy(Message):
-    """Remember where a recording or backup was written, so that forgetting can name it. Reply: Done."""
-
-    kind: Literal["recording", "backup"]
-    path: Label
+    sample_id: _SampleId
 
 
-class Copies(Message):
-    """The recordings and backups that were made of this station, which it cannot reach."""
+class LogEntry(msgspec.Struct):
+    """One edit to the gallery."""
 
-    copies: list[str]
-
-
-class Expect(Edit):
-    """Check the source's next live scan against one person. Null ends the expectation. Reply: Done."""
-
-    source_id: SourceId
-    person_id: Label | None
-    seconds: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 60.0
-
-
-class Retry(Message):
-    """Have sources send their rejected scans again. Reply: Done."""
-
-    source_id: SourceId | None = None
+    number: Annotated[int, doc("The edit's number, which only rises")]
+    time: Annotated[float, doc("Seconds since 1970")]
+    change: Annotated[str, doc("enrolled, renamed, sample_removed or forgotten")]
+    person_id: PersonId
+    person: Annotated[str | None, doc("The person's present name")]
+    by: Annotated[str, doc("Who asked for it")]
+    sample_id: Annotated[int | None, doc("The sample that was added or removed")] = None
+    new_person: Annotated[bool, doc("The enrolment made a new person")] = False
+    overridden: Annotated[list[str], doc("The gates that the enrolled scan failed")] = []
+    old_name: Annotated[str | None, doc("The name before a rename")] = None
 
 
-class Erase(Edit):
-    """Erase the events within all the bounds given, of which there must be one. Reply: Counted."""
+class GalleryLog(Message):
+    """Some of the gallery's edits."""
 
-    first: Count | None = None
-    last: Count | None = None
-    since: Time | None = None
-    until: Time | None = None
+    entries: Annotated[list[LogEntry], doc("Newest first")]
+    cursor: Annotated[int, doc("The next request's `before`, which is 0 at the end")]
 
 
-class Counted(Message):
-    count: int
+class ReadGalleryLog(Request[GalleryLog]):
+    """Ask for the gallery's edits, newest first. Reply: GalleryLog."""
+
+    before: Annotated[Count | None, doc("Only edits numbered below this")] = None
+    limit: Limit = 100
+    person_id: Annotated[Label | None, doc("Only edits to this person")] = None
 
 
-class Restore(Edit):
-    """Take over the backup that was unpacked into this folder of the state folder. Local only. Reply: Done."""
+class Rename(Edit[Done]):
+    """Give a person another name. Reply: Done."""
 
-    folder: Annotated[str, msgspec.Meta(pattern=r"^restoring-\w+$")]
+    person_id: PersonId
+    name: Annotated[Label, doc("The new name")]
 
 
-SubscriberRequest = Read | History | Status
+class RemoveSample(Edit[Done]):
+    """Remove one of a person's samples. Reply: Done."""
+
+    sample_id: _SampleId
+
+
+SubscriberRequest = Read | History | ListSources | Status | SinkReport
+PeopleRequest = Enroll | ListPeople | GetSample | ReadGalleryLog | Rename | RemoveSample
 OperatorRequest = (
     SubscriberRequest
     | GetRangeImage
     | Try
     | Tap
-    | Enroll
-    | ListPeople
-    | Rename
-    | RemoveSample
-    | Forget
-    | FollowGallery
-    | NoteCopy
-    | Expect
     | Retry
-    | Erase
-    | Restore
+    | Expect
+    | RenewCheck
+    | PeopleRequest
+    | StartEnrolment
+    | FollowEnrolment
+    | SittingRequest
+    | MaintenanceRequest
 )
-Reply = Page | Health | RangeImageReply | Tried | Tapped | EnrollReply | People | Copies | Counted | Done | Failure
+Reply = (
+    Page
+    | SourceIds
+    | Health
+    | RangeImageReply
+    | Tried
+    | Tapped
+    | CheckStatus
+    | EnrollReply
+    | EnrolmentProgress
+    | People
+    | GalleryLog
+    | Study
+    | MaintenanceReply
+    | Done
+    | Failure
+)

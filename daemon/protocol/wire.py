@@ -1,9 +1,12 @@
-"""A message is one ZeroMQ part: a JSON header and, if it lists `sizes`, a zero byte and then buffers back to back."""
+"""How messages are framed, and the types that all of them share.
+
+A message is one ZeroMQ part: a JSON header and, if the header lists `sizes`, a zero byte and then the buffers.
+"""
 
 import os
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Generic, Literal, TypeVar
 
 import msgspec
 
@@ -12,15 +15,22 @@ from nasion.pipeline.errors import NasionError
 VERSION = 1
 LARGEST_MESSAGE_BYTES = 513 << 20
 LARGEST_HEADER_BYTES = 16 << 20
+SOURCE_ID_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$(?!\n)"
 
-Role = Literal["source", "worker", "subscriber", "operator"]
+
+def doc(text: str) -> msgspec.Meta:
+    """A field's line of help, which the JSON Schemas show."""
+    return msgspec.Meta(description=text)
+
+
+Role = Literal["source", "worker", "subscriber", "operator", "frames"]
 Buffer = bytes | memoryview
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 Number = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
-Time = Annotated[float, msgspec.Meta(ge=0, le=1e11, description="Seconds since 1970, UTC")]
+Time = Annotated[float, msgspec.Meta(ge=0, le=1e11), doc("Seconds since 1970, UTC")]
 Label = Annotated[str, msgspec.Meta(max_length=4096)]
-SOURCE_ID_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$(?!\n)"
-SourceId = Annotated[str, msgspec.Meta(pattern=SOURCE_ID_PATTERN)]
+SourceId = Annotated[str, msgspec.Meta(pattern=SOURCE_ID_PATTERN), doc("The scanner's name in the station")]
+PersonId = Annotated[Label, doc("A person's random id, which a rename does not change")]
 
 _END_OF_HEADER = re.compile(b"\0")
 _encoder = msgspec.json.Encoder()
@@ -31,7 +41,7 @@ class MalformedError(NasionError):
 
 
 def as_text(name: str) -> str:
-    """File names need not be UTF-8, but JSON must."""
+    """A file name as text that JSON can hold. Bytes that are not UTF-8 are replaced."""
     return os.fsencode(name).decode(errors="replace")
 
 
@@ -40,17 +50,39 @@ def snake_case(name: str) -> str:
 
 
 class Message(msgspec.Struct, kw_only=True, tag_field="type", tag=snake_case):
-    """A reply repeats its request's `ref`."""
+    """The fields of every header."""
 
-    version: int = VERSION
-    ref: Count = 0
-    sizes: Annotated[list[Count], msgspec.Meta(max_length=4096)] = msgspec.field(default_factory=list)
+    version: Annotated[int, doc("The protocol's version")] = VERSION
+    ref: Annotated[Count, doc("A number of the sender's choice, which the reply repeats")] = 0
+    sizes: Annotated[list[Count], msgspec.Meta(max_length=4096), doc("Each buffer's length in bytes")] = []
+
+
+MessageT = TypeVar("MessageT", bound=Message)
+ReplyT = TypeVar("ReplyT", bound=Message)
+
+
+class Request(Message, Generic[ReplyT]):
+    """A message that gets one reply: a `ReplyT`, or a `Failure`."""
+
+
+class Edit(Request[ReplyT], kw_only=True):
+    """A request that changes the station, and is recorded with who asked."""
+
+    by: Annotated[Label, doc("Who asks. Over TCP the name of the key is added")] = ""
+
+
+class FailedGate(msgspec.Struct, frozen=True):
+    """One of the tests that a scan has to pass to be enrolled, and did not."""
+
+    gate: Annotated[str, doc("The name by which `override` lets the scan past this gate")]
+    message: Annotated[str, doc("What is wrong, as a sentence")]
 
 
 class Failure(Message):
     """The request was refused."""
 
-    error: str
+    error: Annotated[str, doc("Why, as a sentence")]
+    gates: Annotated[list[FailedGate], doc("For an enrolment, every gate that the scan failed")] = []
 
 
 class Done(Message):
@@ -62,11 +94,11 @@ def encode(message: Message, buffers: Sequence[Buffer] = ()) -> bytes:
     header = _encoder.encode(message)
     if not buffers:
         return header
-    # Padded so that the first array can be used where it lands.
+    # Spaces align the first buffer to 8 bytes, so that a receiver can use it as an array without a copy.
     return b"".join([header, b" " * (-(len(header) + 1) % 8), b"\0", *buffers])
 
 
-def decode(decoder: "msgspec.json.Decoder[Any]", data: Buffer) -> tuple[Any, list[memoryview]]:
+def decode(decoder: "msgspec.json.Decoder[MessageT]", data: Buffer) -> tuple[MessageT, list[memoryview]]:
     """The header, as one of the decoder's types, and views of the buffers."""
     view = memoryview(data)
     end = _END_OF_HEADER.search(view, 0, LARGEST_HEADER_BYTES)

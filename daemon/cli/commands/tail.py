@@ -12,7 +12,8 @@ from nasion.daemon.cli.station_options import address_options
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client
 from nasion.daemon.client.cursor import Cursor, Gap
-from nasion.daemon.client.subscriber import PAGE_EVENTS, subscribe
+from nasion.daemon.client.follower import PAGE_EVENTS
+from nasion.daemon.client.subscriber import subscribe
 from nasion.daemon.protocol.events import Erased, Event, PersonChanged, Result
 from nasion.daemon.protocol.naming import named
 from nasion.daemon.protocol.requests import History, Page

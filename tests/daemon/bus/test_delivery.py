@@ -167,7 +167,7 @@ def test_a_tap_gets_each_frame_with_its_result(station):
         result = station.show(laser_scan(1), name="tapped")
         tapped, (message,) = recorder.exchange(Tap(after))
     frame, (depth,) = decode(msgspec.json.Decoder(Frame), message)
-    assert (tapped.result, tapped.missed, frame.name) == (result, 0, "tapped")
+    assert (tapped.result, frame.name) == (result, "tapped")
     assert depth == laser_scan(1).depth_mm.tobytes()
 
 
