@@ -6,7 +6,11 @@ from hypothesis import settings
 
 from nasion.daemon.runtime.process import NUMPY_SETTINGS
 
+REAL_SCANS = Path(__file__).resolve().parents[2] / "shared" / "data"
+
 os.environ.update(NUMPY_SETTINGS)
+# With this set nothing is downloaded. Where the folder is absent, the tests name faces by shape alone.
+os.environ["NASION_MODELS"] = str(REAL_SCANS / "models")
 pytest_plugins = ["tests.support.scans", "tests.support.stations"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
@@ -14,10 +18,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def real_scans():
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not folder.is_dir():
+    if not REAL_SCANS.is_dir():
         pytest.skip("the real scans in ../shared/data are absent")
-    return folder
+    return REAL_SCANS
 
 
 @pytest.fixture(autouse=True)

@@ -53,13 +53,16 @@ def analyse(root, *arguments):
 
 @needs_systemd
 def test_the_units_verify_without_a_remark(root):
-    units = [f"{name}.service" for name in [*SERVICES, "nasion-acquire@realsense", "nasion-acquire@network"]]
+    units = [
+        f"{name}.service"
+        for name in [*SERVICES, "nasion-acquire@realsense", "nasion-acquire@network", "nasion-sink@door"]
+    ]
     done = analyse(root, "verify", "--recursive-errors=no", "nasion.target", *units)
     assert (done.returncode, [line for line in done.stderr.splitlines() if "nasion" in line]) == (0, [])
 
 
 @needs_systemd
-@pytest.mark.parametrize("name", [*SERVICES, "nasion-acquire@realsense", "nasion-acquire@network"])
+@pytest.mark.parametrize("name", [*SERVICES, "nasion-acquire@realsense", "nasion-acquire@network", "nasion-sink@door"])
 def test_exposure_is_under_two_and_a_half(root, name):
     done = analyse(root, "security", "--offline=true", f"{name}.service")
     assert float(re.search(rf"exposure level for {name}.service: (\S+)", done.stdout)[1]) < 2.5

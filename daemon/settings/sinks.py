@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
+from nasion.daemon.protocol.wire import doc
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.support.files import file_errors
 from nasion.pipeline.support.plug_ins import load_plug_in
@@ -16,8 +17,8 @@ EventClass = Literal["scans", "visits", "forgotten", "frames", "edits"]
 class Secret(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """Where to find a password or key, so that the settings never hold one."""
 
-    file: Annotated[Path | None, Meta(description="A file that holds the secret on one line")] = None
-    env: Annotated[str | None, Meta(description="An environment variable that holds the secret")] = None
+    file: Annotated[Path | None, doc("A file that holds the secret on one line")] = None
+    env: Annotated[str | None, doc("An environment variable that holds the secret")] = None
 
     def __post_init__(self) -> None:
         if (self.file is None) == (self.env is None):
@@ -39,8 +40,8 @@ class Secret(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 class SinkSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The keys that every sink takes. A kind of sink adds its own in a subclass."""
 
-    events: Annotated[tuple[EventClass, ...], Meta(description="What to send")] = ("scans", "visits", "forgotten")
-    sources: Annotated[tuple[str, ...], Meta(description="Send only these sources' events; empty is all")] = ()
+    events: Annotated[tuple[EventClass, ...], doc("What to send")] = ("scans", "visits", "forgotten")
+    sources: Annotated[tuple[str, ...], doc("Send only these sources' events; empty is all")] = ()
 
 
 class SinkEntry(Struct, frozen=True):

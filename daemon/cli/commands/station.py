@@ -102,6 +102,21 @@ def acquire(
 
 
 @click.command()
+@click.argument("name")
+@config_option
+@state_option
+def sink(name: str, config: Path | None, state: Path | None) -> None:
+    """Run one sink alone: the one that the settings give as [sinks.NAME]."""
+    from nasion.daemon.sinks.runner import run_sink
+
+    settings = load_settings(config, state)
+    if name not in settings.sinks:
+        raise NasionError(f"the settings have no sink {name}; they have: {', '.join(settings.sinks) or 'none'}")
+    start_logging("sink")
+    run_sink(name, settings)
+
+
+@click.command()
 @config_option
 @state_option
 @key_option
