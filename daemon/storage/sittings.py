@@ -4,8 +4,9 @@ A scanner may save every scan under one file name, and the journal's results exp
 own. Each participant has a folder, named by their id, with a frame's message and a small record for each scan.
 """
 
+import hashlib
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
@@ -54,23 +55,31 @@ class SittingStore:
         others = {source: other for source, other in self.open_sittings().items() if source != source_id}
         write_stored(self._open_file, _OpenSittings(others | ({source_id: sitting} if sitting else {})))
 
-    def keep(self, person_id: str, key: str, scan: StudyScan, frame: Buffer) -> None:
-        """Store an accepted scan. Storing the same `key` again replaces it."""
+    def scans(self) -> dict[str, list[StudyScan]]:
+        """Each participant's scans, oldest first, by person id."""
+        found: dict[str, list[StudyScan]] = {}
+        for file in self._folder.glob("*/*.json"):
+            scan = read_stored(file, _Record, "the record of a sitting's scan").scan
+            found.setdefault(file.parent.name, []).append(scan)
+        return {person_id: sorted(own, key=lambda scan: scan.seq) for person_id, own in found.items()}
+
+    def frame_file(self, person_id: str, scan: StudyScan) -> Path:
+        """The file that holds a scan's frame. A frame that is sent again has the same one."""
+        digest = hashlib.sha256(f"{scan.source_id}/{scan.frame_id}".encode()).hexdigest()[:32]
+        return self._folder / person_id / f"{digest}.frame"
+
+    def keep(self, person_id: str, scan: StudyScan, frame: Buffer) -> None:
+        """Store an accepted scan."""
+        file = self.frame_file(person_id, scan)
         # The record goes last, since it is what makes the scan count.
-        write_private(self._folder / person_id / f"{key}.frame", bytes(frame))
-        write_stored(self._folder / person_id / f"{key}.json", _Record(scan))
+        write_private(file, bytes(frame))
+        write_stored(file.with_suffix(".json"), _Record(scan))
 
-    def discard(self, person_id: str, key: str) -> None:
-        for suffix in ".json", ".frame":
-            (self._folder / person_id / f"{key}{suffix}").unlink(missing_ok=True)
-
-    def person_ids(self) -> list[str]:
-        return [folder.name for folder in self._folder.glob("*/")]
-
-    def scans(self, person_id: str) -> list[tuple[StudyScan, Path]]:
-        """A participant's scans, oldest first, each with the file that holds its frame's message."""
-        found = [(scan, file.with_suffix(".frame")) for scan, file in self._records(f"{person_id}/*.json")]
-        return sorted(found, key=lambda pair: pair[0].seq)
+    def discard(self, person_id: str, scan: StudyScan) -> None:
+        """Delete one scan. The frame goes first, so that an interrupted erasure still finds the record."""
+        file = self.frame_file(person_id, scan)
+        file.unlink(missing_ok=True)
+        file.with_suffix(".json").unlink(missing_ok=True)
 
     def forget(self, person_id: str) -> None:
         """Delete a participant's scans, and end their sittings."""
@@ -82,10 +91,7 @@ class SittingStore:
 
     def erase(self, seqs: Collection[int]) -> None:
         """Delete the scans of these results."""
-        for scan, file in self._records("*/*.json"):
-            if scan.seq in seqs:
-                self.discard(file.parent.name, file.stem)
-
-    def _records(self, pattern: str) -> Iterator[tuple[StudyScan, Path]]:
-        for file in sorted(self._folder.glob(pattern)):
-            yield read_stored(file, _Record, "the record of a sitting's scan").scan, file
+        for person_id, scans in self.scans().items():
+            for scan in scans:
+                if scan.seq in seqs:
+                    self.discard(person_id, scan)

@@ -18,10 +18,8 @@ from nasion.daemon.evaluation.labels import read_labels
 from nasion.daemon.evaluation.results import rate_percent, rate_table, rates_summary
 from nasion.pipeline.calibration import VERIFIERS, Calibration
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.gallery.enrolment import Sighting
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.identifier import FIT_TO_NAME
-from nasion.pipeline.gallery.surface_codec import decode_surface
 from nasion.pipeline.metrics.site_calibration import FEWEST_HELD_OUT, Calibrator, LabelledFace, objection, of_people
 from nasion.pipeline.metrics.thresholds import rarest_supported_rate, split_people
 
@@ -89,7 +87,7 @@ def calibrate(
     labelled = labelled if isinstance(labelled, list) else list(labelled.scans)
     outcomes = find_in_scans(FindFaces.of(reading, keep_surfaces=True), labelled, batch)
     faces = [
-        (scan, Sighting(decode_surface(face.surface), face.report.quality))
+        (scan, face)
         for scan, outcome in zip(labelled, outcomes, strict=True)
         for face in (outcome.value.faces[:1] if outcome.value else [])
         if face.report.quality.score >= FIT_TO_NAME

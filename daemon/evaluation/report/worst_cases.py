@@ -10,7 +10,6 @@ from nasion.daemon.batch.inputs import ReadOptions
 from nasion.daemon.batch.job import Found
 from nasion.daemon.batch.results import FileResult
 from nasion.daemon.evaluation.results import MethodResult
-from nasion.pipeline.gallery.surface_codec import decode_surface
 from nasion.pipeline.rendering.shading import shade
 
 PICTURE_PX = 240
@@ -45,7 +44,7 @@ def worst_cases(
 def picture(outcome: FileResult[Found], reading: ReadOptions) -> bytes:
     """A JPEG of the best face, or else of the whole scan."""
     if outcome.value and outcome.value.faces:
-        return shade(decode_surface(outcome.value.faces[0].surface), PICTURE_PX).jpeg()
+        return shade(outcome.value.faces[0].surface, PICTURE_PX).jpeg()
     from nasion.pipeline.views import range_images
 
     return shade(next(iter(range_images(reading.read(Path(outcome.source))))), PICTURE_PX).jpeg()
