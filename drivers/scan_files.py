@@ -1,27 +1,32 @@
-"""A scan file as a capture's content. It is only copied here: workers read it, since they can be killed."""
+"""A scan file as a capture's content. It is only copied here: workers parse it, since they can be killed."""
 
 from pathlib import Path
 
 from nasion.drivers.capture import ScanFile, Unreadable
-from nasion.drivers.formats.files import camera_names, sidecars
+from nasion.drivers.formats.companions import sidecar_files
+from nasion.drivers.formats.parsing.limits import Limit
+from nasion.drivers.formats.parsing.loading import load
+from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.files import file_errors
 
 LARGEST_BYTES = 512 << 20
+_STATION_BYTES = Limit(LARGEST_BYTES, "bytes that a station takes in a scan with its companions")
 
 
 def load_scan_file(
-    path: Path, units: str | None = None, view: str | None = None, intrinsics: Path | None = None
+    path: Path,
+    units: str | float | None = None,
+    view: str | None = None,
+    intrinsics: Path | None = None,
+    pictures: bool = True,
 ) -> ScanFile | Unreadable:
-    """The file with those beside it that it needs. `intrinsics` takes the place of a camera file there."""
+    """A scan file with its companions. `intrinsics` takes the place of its camera files."""
     try:
-        beside = {str(file.relative_to(path.parent)): file for file in sidecars(path)}
-        if intrinsics:
-            beside[camera_names(path)[0]] = intrinsics
-        files = [path, *beside.values()]
-        if sum(file.stat().st_size for file in files) > LARGEST_BYTES:
-            return Unreadable(f"a station takes files of up to {LARGEST_BYTES >> 20} MB; crop or thin the scan")
-        if not all(file.is_file() for file in files):
-            return Unreadable("it is not an ordinary file")
-        data, *others = (file.read_bytes() for file in files)
-    except OSError as error:
-        return Unreadable(f"it cannot be opened: {error.strerror}")
-    return ScanFile(data, dict(zip(beside, others, strict=True)), units or "auto", view or "auto")
+        with file_errors("it cannot be opened"):
+            data = load(path, _STATION_BYTES)
+            files = sidecar_files(path, data, pictures, intrinsics)
+            _STATION_BYTES.check(len(data) + sum(file.stat().st_size for file in files.values()))
+            sidecars = {name: load(file) for name, file in files.items()}
+    except NasionError as error:
+        return Unreadable(str(error))
+    return ScanFile(data, sidecars, str(units or "auto"), view or "auto")

@@ -1,6 +1,7 @@
 """A depth for each pixel of a pinhole camera: the form in which faces are searched for."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,15 +9,18 @@ from nasion.pipeline.camera import Camera
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.picture import Picture
 from nasion.pipeline.support.arrays import Floats, Ints, transformed
+from nasion.pipeline.support.notebook import ShownAsPicture
+from nasion.pipeline.support.open3d_loader import open3d_geometry
 
 # Once glibc has freed a block this large it keeps smaller ones, instead of faulting them in again for every frame.
 np.empty(2**23, np.uint8)
 
 
-@dataclass(frozen=True)
-class RangeImage:
-    """`depth_mm` is (rows, columns), 0 where nothing was measured. It becomes float32, and NaN or a negative, 0.
+@dataclass(frozen=True, repr=False)
+class RangeImage(ShownAsPicture):
+    """A depth image with its camera.
 
+    `depth_mm` is (rows, columns), and 0 where nothing was measured. It is kept as float32; NaN and negatives become 0.
     `transform` is the rigid 4 × 4 from camera axes to the axes of whatever holds the image: a scan's or a face's.
     `picture` is the colour or infrared picture taken with it. `warnings` are doubts about how its file was read.
     `scale_is_guessed` says that nothing stated the size of a depth step.
@@ -36,6 +40,16 @@ class RangeImage:
         if not (depth.min(initial=0) >= 0 and depth.max(initial=0) < np.inf):
             depth = np.where(np.isfinite(depth) & (depth > 0), depth, np.float32(0))
         object.__setattr__(self, "depth_mm", depth)
+
+    def __repr__(self) -> str:
+        rows, columns = self.depth_mm.shape
+        measured = np.count_nonzero(self.depth_mm) / max(self.depth_mm.size, 1)
+        picture = f", with its {self.picture.kind} picture" if self.picture else ""
+        return f"RangeImage({columns} × {rows}, {measured:.0%} measured{picture})"
+
+    def to_open3d(self) -> Any:
+        """The measured points as an Open3D `TriangleMesh`, with neighbouring pixels joined."""
+        return open3d_geometry(self.points(), self.triangles())
 
     def camera_grid(self) -> Floats:
         """Every pixel as a point in camera axes, (rows, columns, 3); the origin where nothing was measured."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Generic
 
 from nasion.daemon.batch.results import FileResult, Value
-from nasion.drivers.formats.files import sidecars
+from nasion.drivers.formats.companions import sidecars
 from nasion.pipeline import models
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.support.ownership import make_private_file
@@ -19,14 +19,15 @@ _APPLICATION_ID = int.from_bytes(b"nasW")
 
 
 class ResultCache(Generic[Value]):
-    """A result counts while its scan, the files beside it, the `job` and the installed models stay as they were.
+    """Keeps each scan's result in a file, for `--resume`.
 
-    Refusals are not kept: their cause may have been mended.
+    A result is reused while its scan, the scan's companions, the `job` and the installed models stay as they were.
+    Refusals are not kept, since their cause may have been mended.
     """
 
     def __init__(self, file: Path, job: str, kind: type[Value]) -> None:
         self._file, self._kind = file, kind
-        self._job = repr((job, version("nasion"), [file_version(f) for f in sorted(models.FOLDER.glob("*.npz"))]))
+        self._job = repr((job, installed_version()))
         try:
             make_private_file(file)
             is_new = file.stat().st_size == 0
@@ -65,9 +66,9 @@ class ResultCache(Generic[Value]):
             raise self._unusable(error) from error
 
     def _key(self, source: str) -> tuple[bytes, ...]:
-        """Empty for a file that cannot be looked at."""
+        """What a scan's result is stored under, as query parameters; empty if the scan cannot be opened."""
         try:
-            versions = [file_version(file) for file in (Path(source), *sidecars(Path(source)))]
+            versions = scan_version(Path(source))
         except (OSError, NasionError):
             return ()
         return (hashlib.sha256(ascii((self._job, versions)).encode()).digest(),)
@@ -76,6 +77,17 @@ class ResultCache(Generic[Value]):
         return NasionError(f"finished work cannot be kept in {self._file}: {error}")
 
 
+def installed_version() -> str:
+    """Text that changes when nasion or one of its shipped models does."""
+    return repr((version("nasion"), [file_version(file) for file in sorted(models.FOLDER.glob("*.npz"))]))
+
+
+def scan_version(scan: Path) -> list[tuple[str, int, int]]:
+    """Values that change when a scan or one of its companions is edited, added or removed."""
+    return [file_version(file) for file in (scan, *sidecars(scan))]
+
+
 def file_version(file: Path) -> tuple[str, int, int]:
+    """A file's full path, size and time of last change."""
     status = file.stat()
     return str(file.absolute()), status.st_size, status.st_mtime_ns

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from nasion import drivers
-from nasion.drivers.formats.files import is_scan_file, is_texture
+from nasion.drivers.formats.files import is_companion, is_scan_file
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.names import printable
 
@@ -21,26 +21,34 @@ _HIDDEN = (".", "__MACOSX", "@eaDir")
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What is None is worked out for each file. The camera file's time tells a resumed run that it was edited."""
+    """How a command was told to read scans: the arguments of `read_scan`. What is None is worked out for each file.
+
+    `intrinsics_changed_ns` is the camera file's time, which tells a resumed run that the file was edited.
+    """
 
     units: str | None = None
     view: str | None = None
     intrinsics: Path | None = None
     intrinsics_changed_ns: int = 0
+    pictures: bool = True
+    mirrored: bool = False
 
     @classmethod
-    def of(cls, units: str | None, view: str | None, intrinsics: Path | None) -> Self:
-        if intrinsics is None:
-            return cls(units, view)
-        return cls(units, view, intrinsics.absolute(), intrinsics.stat().st_mtime_ns)
+    def of(
+        cls, units: str | None, view: str | None, intrinsics: Path | None, pictures: bool = True, mirrored: bool = False
+    ) -> Self:
+        changed_ns = intrinsics.stat().st_mtime_ns if intrinsics else 0
+        return cls(units, view, intrinsics and intrinsics.absolute(), changed_ns, pictures, mirrored)
 
     def read(self, path: Path) -> "Scan":
-        scan: Scan = drivers.read_scan(path, units=self.units, view=self.view, intrinsics=self.intrinsics)
+        scan: Scan = drivers.read_scan(
+            path, self.units, self.view, self.intrinsics, pictures=self.pictures, mirrored=self.mirrored
+        )
         return scan
 
 
 def scan_files(folder: str | Path) -> list[str]:
-    """The scans in and under a folder, by name, without textures or anything hidden."""
+    """The scans in and under a folder, by name, without their companions or anything hidden."""
 
     def refuse(error: OSError) -> None:
         raise NasionError(f"{error.filename}: {error.strerror}")
@@ -54,7 +62,7 @@ def scan_files(folder: str | Path) -> list[str]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
         paths = (Path(parent, name) for name in sorted(names))
-        found += [str(path) for path in paths if is_scan_file(path) and not is_texture(path)]
+        found += [str(path) for path in paths if is_scan_file(path) and not is_companion(path)]
     return found
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from nasion.pipeline.conventions import UNITS, VIEWS
+from nasion.pipeline.conventions import UNITS, VIEWS, mm_per_unit
+from nasion.pipeline.errors import NasionError
 
 Command = Callable[..., Any]
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -54,21 +55,39 @@ def rate_option(command: Command) -> Command:
     )(command)
 
 
+def _checked_units(_context: click.Context, _option: click.Parameter, units: str | None) -> str | None:
+    try:
+        if units is not None and units != "auto":
+            mm_per_unit(units)
+    except NasionError as error:
+        raise click.BadParameter(str(error)) from error
+    return units
+
+
 def reading_options(command: Command) -> Command:
     """Gives the command `reading`, a `ReadOptions`."""
 
-    @click.option("--units", type=click.Choice([*UNITS]), help="The files' unit of length.  [default: worked out]")
+    @click.option(
+        "--units",
+        metavar=f"[{'|'.join(UNITS)}|NUMBER]",
+        callback=_checked_units,
+        help="The files' unit of length, by name or as millimetres in one unit.  [default: worked out]",
+    )
     @click.option("--view", type=click.Choice([*VIEWS]), help="Where the scanner looked.  [default: worked out]")
     @click.option(
         "--intrinsics",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="The camera of depth images.  [default: <stem>.json or intrinsics.json beside each]",
+        help="The camera of depth images.  [default: the camera file beside each]",
     )
+    @click.option("--no-pictures", is_flag=True, help="Read shape alone: no picture, texture or colours.")
+    @click.option("--mirrored", is_flag=True, help="The scans were saved as mirror images; turn them back.")
     @functools.wraps(command)
-    def gathered(units: str | None, view: str | None, intrinsics: Path | None, **others: Any) -> Any:
+    def gathered(
+        units: str | None, view: str | None, intrinsics: Path | None, no_pictures: bool, mirrored: bool, **others: Any
+    ) -> Any:
         from nasion.daemon.batch.inputs import ReadOptions
 
-        return command(reading=ReadOptions.of(units, view, intrinsics), **others)
+        return command(reading=ReadOptions.of(units, view, intrinsics, not no_pictures, mirrored), **others)
 
     return gathered
 

@@ -1,1 +1,4 @@
-"""Scan files: one module a format. Only `errors`, `files` and `limits` are free of compiled code."""
+"""Scan files, with one module for each format.
+
+`errors`, `files`, `companions` and `references` load no compiled code, so any process can afford to import them.
+"""

@@ -1,5 +1,6 @@
 """From the pixels of a depth image to millimetres."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,11 @@ from numpy.typing import NDArray
 
 from nasion.drivers.formats.base import ReaderInput
 from nasion.drivers.formats.errors import ScanError
-from nasion.drivers.formats.intrinsics import intrinsics_of
-from nasion.pipeline.conventions import MM_PER_UNIT
+from nasion.drivers.formats.intrinsics import CameraFile, depth_camera_file
+from nasion.drivers.formats.lens import undistorted
+from nasion.drivers.formats.pictures import picture_of
+from nasion.pipeline.camera import Camera
+from nasion.pipeline.conventions import MM_PER_UNIT, mm_per_unit
 from nasion.pipeline.range_image import RangeImage
 
 _USUAL_DEPTH_MM = (150, 10_000)
@@ -20,25 +24,42 @@ def not_depth(what: str) -> ScanError:
 
 
 def depth_image(file: ReaderInput, pixels: NDArray[Any]) -> RangeImage:
-    """The camera file's scale comes first, then the units given, then what the depths suggest."""
-    intrinsics = intrinsics_of(file)
-    if intrinsics.size not in (None, pixels.shape):
-        raise ScanError(
-            f"it is {pixels.shape[1]} × {pixels.shape[0]} pixels, but its camera file is for another size; "
-            "give the camera of this image"
-        )
+    """A file's pixels as a scan, with its camera and picture.
+
+    The scale is the camera file's, or else that of the units given, or else what the depths suggest.
+    """
+    camera_file = depth_camera_file(file)
     depth = pixels.astype(np.float32, order="C")
     if pixels.dtype.kind == "u" and pixels.itemsize == 2 and pixels.max() == 0xFFFF:
-        depth[pixels == 0xFFFF] = 0  # Some cameras' mark for "too far".
-    scale = intrinsics.mm_per_unit or MM_PER_UNIT[file.units or _units_of(depth, pixels.dtype.kind == "f")]
+        depth[pixels == 0xFFFF] = 0  # Some cameras mark "too far" in this way.
+    stated = camera_file.mm_per_unit() or file.units
+    scale = mm_per_unit(stated or _units_of(depth, pixels.dtype.kind == "f"))
     if scale != 1:
         depth *= np.float32(scale)
     if scale > 1 or pixels.itemsize > 2:
         depth[depth > _FARTHEST_MM] = 0
-    return RangeImage(depth, intrinsics.camera)
+    image = RangeImage(depth, _camera_for(camera_file, pixels.shape), scale_is_guessed=not stated)
+    if file.pictures and (picture := picture_of(file, image, camera_file)):
+        image = replace(image, picture=picture)
+    return undistorted(image, camera_file.lens())
+
+
+def _camera_for(camera_file: CameraFile, shape: tuple[int, ...]) -> Camera:
+    camera = camera_file.camera()
+    size = camera_file.size()
+    if size is None or size == shape:
+        return camera
+    # Record3D gives the colour picture's camera, and the sizes of both images.
+    if camera_file.size("depth_") == shape:
+        return camera.resized(shape[1] / size[1], shape[0] / size[0])
+    raise ScanError(
+        f"it is {shape[1]} × {shape[0]} pixels, but {camera_file.title} is for another size, {size[1]} × {size[0]}; "
+        "give the camera of this image"
+    )
 
 
 def _units_of(depth: NDArray[np.float32], fractional: bool) -> str:
+    """Millimetres or metres, whichever puts the nearer depths at a scanner's usual distance."""
     some = depth.ravel()[:: depth.size // 5000 | 1]
     if not len(some := some[(some > 0) & (some < np.inf)]):
         return "mm"
@@ -48,5 +69,6 @@ def _units_of(depth: NDArray[np.float32], fractional: bool) -> str:
             return units
     raise ScanError(
         f"its units are in doubt: the nearer depths are about {near:.3g}; "
-        "give mm_per_unit in its camera file, or --units"
+        "give the millimetres in one step as mm_per_unit in its camera file, "
+        "or in the source's `units` setting (or with --units)"
     )

@@ -5,6 +5,7 @@ import json
 import struct
 from io import BytesIO
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from trimesh.exchange.gltf import load_gltf
@@ -12,10 +13,10 @@ from trimesh.scene.transforms import SceneGraph
 
 from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import IncompleteScanError, ScanError, cut_short, damaged, library_errors
-from nasion.drivers.formats.files import buffer_name
 from nasion.drivers.formats.parsing import limits
 from nasion.drivers.formats.parsing.placement import PlacedMesh, assembled
 from nasion.drivers.formats.parsing.polygons import checked
+from nasion.drivers.formats.references import contained_name
 
 _POINTS, _TRIANGLES, _STRIP, _FAN = 0, 4, 5, 6
 _PACKINGS = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
@@ -105,9 +106,9 @@ def _buffer(file: ReaderInput, buffer: Any, binary: bytes | memoryview) -> bytes
         data = binary
     elif address.startswith("data:"):
         data = base64.b64decode(address.partition(",")[2])
-    elif (name := buffer_name(address)) is None:
+    elif (name := contained_name(unquote(address))) is None:
         raise ScanError(f"its geometry is at {address[:80]!r}, outside its folder; export it as GLB")
-    elif (data := file.beside(name)) is None:
+    elif (data := file.companion(name)) is None:
         raise IncompleteScanError(f"its geometry is in {name[:80]!r}, which is not beside it; copy that too")
     if len(data) < buffer["byteLength"]:
         raise cut_short(f"a buffer holds {len(data):,} of {buffer['byteLength']:,} bytes")

@@ -1,15 +1,15 @@
 """Working out what a file's numbers are in."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from nasion.drivers.formats.base import Geometry
 from nasion.drivers.formats.errors import ScanError
 from nasion.drivers.formats.parsing import limits
-from nasion.pipeline.conventions import MM_PER_UNIT
+from nasion.pipeline.conventions import MM_PER_UNIT, mm_per_unit
 from nasion.pipeline.scan import Mesh
-from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.views import outline, survey
 from nasion.pipeline.views.viewpoints import scanner_distance
 
@@ -41,23 +41,30 @@ def units_in_comment(content: bytes) -> str | None:
 
 
 def in_millimetres(geometry: Geometry, units: str | None, view: str | None) -> Mesh:
+    """A file's geometry as a scan. `units` and `view` are the user's, or None to have them worked out."""
     limits.POINTS.check(len(geometry.points))
-    points, triangles = _finite(np.ascontiguousarray(geometry.points, np.float64), geometry.triangles)
-    if not len(points):
+    points = np.ascontiguousarray(geometry.points, np.float64)
+    mesh = _finite(Mesh(points, geometry.triangles, colours=geometry.colours, texture=geometry.texture))
+    if not len(mesh.points):
         raise ScanError("it holds no points; scan and export again")
-    units = units or geometry.units or _worked_out(Mesh(points, triangles), geometry.likely_units)
-    return Mesh(points if units == "mm" else points * MM_PER_UNIT[units], triangles, units, view or "auto")
+    stated = units or geometry.units
+    units = stated or _worked_out(mesh, geometry.likely_units)
+    points = mesh.points if units == "mm" else mesh.points * mm_per_unit(units)
+    return replace(mesh, points=points, units=str(units), view=view or "auto", scale_is_guessed=not stated)
 
 
-def _finite(points: Floats, triangles: Ints) -> tuple[Floats, Ints]:
-    """Drops points that are not finite, or so large that they only stand for that, and their triangles."""
-    if np.vdot(points, points) < _LARGEST**2:
-        return points, triangles
-    usable = np.abs(points) < _LARGEST
+def _finite(mesh: Mesh) -> Mesh:
+    """Drops the points that are not finite, or so large that they mark a missing value, with their triangles."""
+    if np.vdot(mesh.points, mesh.points) < _LARGEST**2:
+        return mesh
+    usable = np.abs(mesh.points) < _LARGEST
     kept = usable[:, 0] & usable[:, 1] & usable[:, 2]
-    if len(triangles):
-        triangles = (np.cumsum(kept, dtype=np.int32) - 1)[triangles[kept[triangles].all(axis=1)]]
-    return np.compress(kept, points, axis=0), triangles
+    whole = kept[mesh.triangles].all(axis=1)
+    triangles = (np.cumsum(kept, dtype=np.int32) - 1)[mesh.triangles[whole]] if len(whole) else mesh.triangles
+    colours = None if mesh.colours is None else np.compress(kept, mesh.colours, axis=0)
+    if texture := mesh.texture:
+        texture = replace(texture, corners=texture.corners[whole], image_numbers=texture.image_numbers[whole])
+    return Mesh(np.compress(kept, mesh.points, axis=0), triangles, colours=colours, texture=texture)
 
 
 def _worked_out(mesh: Mesh, likely: str | None) -> str:
@@ -98,10 +105,10 @@ def _worked_out(mesh: Mesh, likely: str | None) -> str:
         found = None
     if found is None:
         sizes = " or ".join(
-            f"{size * MM_PER_UNIT[units]:,.0f} mm across with --units {units}"
+            f"{size * MM_PER_UNIT[units]:,.0f} mm across in {units} (--units {units})"
             for units in dict.fromkeys(["mm", *possible])
         )
-        raise ScanError(f"its units are in doubt: it is {sizes}; give the right one, or `units` in a source's settings")
+        raise ScanError(f"its units are in doubt: it is {sizes}; give the right one in the `units` setting")
     return found
 
 

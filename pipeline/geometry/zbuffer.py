@@ -14,22 +14,47 @@ def draw_triangles(
     depth_mm: Floats, camera: Camera, points: Floats, triangles: Ints, labels: Ints | None = None, label: int = 0
 ) -> None:
     """Draw a mesh given in camera axes into `depth_mm` (0 is empty), marking the pixels it wins in `labels`."""
-    if len(triangles) and not 0 <= triangles.min() <= triangles.max() < len(points):
-        raise ValueError("a triangle names a point that does not exist")
     if labels is not None and labels.shape != depth_mm.shape:
         raise ValueError("labels and depths differ in size")
-    _draw(
-        np.ascontiguousarray(points, np.float32),
-        np.ascontiguousarray(triangles, np.int32),
-        camera.as_array(),
-        depth_mm,
-        np.empty((0, 0), np.uint8) if labels is None else labels,
-        label,
-    )
+    marks = np.empty((0, 0), np.uint8) if labels is None else labels
+    unwanted = np.empty((0, 0), np.int32), np.empty((0, 0, 3), np.float32)
+    _draw(*_checked(points, triangles), camera.as_array(), depth_mm, marks, label, *unwanted)
 
 
-@kernel(reads(float32, 2), reads(int32, 2), reads(float64), writes(float32, 2), writes(uint8, 2), uint8)
-def _draw(points: Floats, triangles: Ints, camera: Floats, depth: Floats, labels: Ints, label: int) -> None:
+def visible_triangles(
+    camera: Camera, shape: tuple[int, int], points: Floats, triangles: Ints
+) -> tuple[Floats, Ints, Floats]:
+    """What each pixel shows of a mesh given in camera axes.
+
+    Returns the depths, the triangles' numbers (-1 for none), and the weights (rows, columns, 3) of their corners.
+    """
+    depth_mm = np.zeros(shape, np.float32)
+    seen = np.full(shape, -1, np.int32)
+    weights = np.zeros((*shape, 3), np.float32)
+    _draw(*_checked(points, triangles), camera.as_array(), depth_mm, np.empty((0, 0), np.uint8), 0, seen, weights)
+    return depth_mm, seen, weights
+
+
+def _checked(points: Floats, triangles: Ints) -> tuple[Floats, Ints]:
+    if len(triangles) and not 0 <= triangles.min() <= triangles.max() < len(points):
+        raise ValueError("a triangle names a point that does not exist")
+    return np.ascontiguousarray(points, np.float32), np.ascontiguousarray(triangles, np.int32)
+
+
+@kernel(
+    *(reads(float32, 2), reads(int32, 2), reads(float64)),
+    *(writes(float32, 2), writes(uint8, 2), uint8, writes(int32, 2), writes(float32, 3)),
+)
+def _draw(
+    points: Floats,
+    triangles: Ints,
+    camera: Floats,
+    depth: Floats,
+    labels: Ints,
+    label: int,
+    seen: Ints,
+    weights: Floats,
+) -> None:
     rows, columns = depth.shape
     screen = np.empty((len(points), 3), np.float32)
     for i in range(len(points)):
@@ -59,3 +84,8 @@ def _draw(points: Floats, triangles: Ints, camera: Floats, depth: Floats, labels
                         depth[row, column] = z
                         if labels.size:
                             labels[row, column] = label
+                        if seen.size:
+                            seen[row, column] = t
+                            weights[row, column, 0] = at_a * screen[a, 2] * z
+                            weights[row, column, 1] = at_b * screen[b, 2] * z
+                            weights[row, column, 2] = at_c * screen[c, 2] * z

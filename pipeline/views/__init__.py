@@ -6,7 +6,9 @@ from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh, Scan
 
 if TYPE_CHECKING:
-    from nasion.pipeline.support.arrays import Floats
+    from nasion.pipeline.face import Face
+    from nasion.pipeline.picture import Picture
+    from nasion.pipeline.support.arrays import Floats, Ints
 
 
 def range_images(scan: Scan) -> list[RangeImage]:
@@ -26,6 +28,30 @@ def is_single_view(scan: Scan) -> bool:
     from nasion.pipeline.views.viewpoints import has_one_side
 
     return has_one_side(scan)
+
+
+def face_picture(mesh: Mesh, face: "Face") -> "Picture | None":
+    """A face's texture or colours as the camera of `face.surface` sees them. None if the mesh has no such picture."""
+    if mesh.texture is None and mesh.colours is None:
+        return None
+    from nasion.pipeline.views.colouring import drawn_picture
+
+    return drawn_picture(mesh, face)
+
+
+def vertex_colours(scan: Scan) -> "Ints | None":
+    """The uint8 colour (n, 3) of each of a scan's points, from whatever picture, texture or colours it has."""
+    if isinstance(scan, RangeImage):
+        if scan.picture is None:
+            return None
+        from nasion.pipeline.views.colouring import of_depth_image
+
+        return of_depth_image(scan, scan.picture)
+    if scan.texture is None:
+        return scan.colours
+    from nasion.pipeline.views.colouring import of_texture
+
+    return of_texture(scan, scan.texture)
 
 
 def view_from(mesh: Mesh, transform: "Floats", radius_mm: float = 140.0) -> RangeImage:

@@ -9,7 +9,7 @@ from nasion.pipeline.camera import Camera
 from nasion.pipeline.geometry.zbuffer import draw_triangles
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh
-from nasion.pipeline.support.arrays import Floats, inverted
+from nasion.pipeline.support.arrays import Floats, Ints, inverted
 from nasion.pipeline.support.compiled import kernel, reads, writes
 from nasion.pipeline.views.survey import is_cloud
 
@@ -26,8 +26,9 @@ _CHEAP_SIDE_PX = 320
 def drawn(
     mesh: Mesh, transform: Floats, slopes: Floats, depths_mm: tuple[float, float], subject_mm: float, spacing_mm: float
 ) -> RangeImage:
-    """`transform` places the camera; `slopes` (2, 2) are the least and the greatest (x/z, y/z) that it takes in.
+    """A range image of a mesh, about as fine as the mesh itself.
 
+    `transform` places the camera, and `slopes` (2, 2) are the least and the greatest (x/z, y/z) that it takes in.
     Only what lies within `depths_mm` is drawn. `spacing_mm` is that of the scan's points at the depth `subject_mm`.
     """
     span = slopes[1] - slopes[0]
@@ -38,22 +39,32 @@ def drawn(
     camera = Camera(float(focal), float(focal), -float(first[0]), -float(first[1]))
     columns, rows = (last - first + 1).astype(int)
     depth = np.zeros((rows, columns), np.float32)
+    points = in_camera_axes(mesh, transform, depths_mm)
+    spacing_px = min(spacing_mm, 50.0) * focal / subject_mm
+    draw_triangles(depth, camera, points, triangles_to_draw(mesh, points, camera, depth.shape, spacing_px, transform))
+    return RangeImage(depth, camera, transform)
+
+
+def in_camera_axes(mesh: Mesh, transform: Floats, depths_mm: tuple[float, float]) -> Floats:
+    """A mesh's points for a camera that `transform` places. Those outside `depths_mm` get depth 0, to be skipped."""
     points = np.empty((len(mesh.points), 3), np.float32)
     _to_camera(np.ascontiguousarray(mesh.points, np.float64), inverted(transform), *depths_mm, points)
-    if is_cloud(mesh):
-        from nasion.pipeline.views.cloud_surface import surface_of
+    return points
 
-        spacing_px = min(spacing_mm, 50.0) * focal / subject_mm
-        triangles = surface_of(points, camera, depth.shape, spacing_px, from_scanner=not transform[:3, 3].any())
-    else:
-        triangles = mesh.triangles
-    draw_triangles(depth, camera, points, triangles)
-    return RangeImage(depth, camera, transform)
+
+def triangles_to_draw(
+    mesh: Mesh, points: Floats, camera: Camera, shape: tuple[int, ...], spacing_px: float, transform: Floats
+) -> Ints:
+    """A mesh's own triangles, or for a cloud those that join the `points` which the camera sees."""
+    if not is_cloud(mesh):
+        return mesh.triangles
+    from nasion.pipeline.views.cloud_surface import surface_of
+
+    return surface_of(points, camera, shape, spacing_px, from_scanner=bool(np.abs(transform[:3, 3]).max() < 1e-3))
 
 
 @kernel(reads(float64, 2), reads(float64, 2), float64, float64, writes(float32, 2))
 def _to_camera(points: Floats, move: Floats, nearest: float, farthest: float, moved: Floats) -> None:
-    """A point that is out of range gets depth 0, and is not drawn."""
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         for axis in range(3):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nasion.drivers import IncompleteScanError, ScanError, read_scan, sidecars, write_scan
-from nasion.drivers.formats.files import is_texture
+from nasion.drivers.formats.files import is_companion
 from nasion.pipeline import Camera
 from tests.support import exports
 
@@ -112,7 +112,7 @@ def test_pictures_that_are_not_depth(read, camera, tmp_path, shape, cause):
     with pytest.raises(ScanError, match=f"{cause} picture.*16 bits"):
         read("a.png", exports.picture(np.zeros(shape, np.uint8), "PNG"))
     read("b.png", PNG)
-    assert is_texture(tmp_path / "a.png") and not is_texture(tmp_path / "b.png")
+    assert is_companion(tmp_path / "a.png") and not is_companion(tmp_path / "b.png")
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.npy"])

@@ -60,7 +60,8 @@ def test_a_copy_that_is_not_filled_in_yet(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("a.VVD", "export it as VRML, OBJ or STL"), ("a.cdm", "Minolta"), ("a.fbx", "no format")]
+    ("name", "cause"),
+    [("a.VVD", "export it as VRML, OBJ or STL"), ("a.cdm", "Minolta"), ("a.fbx", "FBX format"), ("a.dat", "no format")],
 )
 def test_other_formats_are_refused_with_the_remedy(read, tmp_path, name, cause):
     with pytest.raises(ScanError, match=cause) as refusal:
