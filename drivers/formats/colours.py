@@ -62,7 +62,7 @@ def texture_of(
     renumbered = np.array([*(usable.index(image) if image else -1 for image in images), -1], np.int32)
     numbers = np.broadcast_to(renumbered[np.clip(image_numbers, -1, len(images))], len(corners)).copy()
     if corners.min() < 0 or corners.max() >= len(coordinates):
-        known = ((corners >= 0) & (corners < len(coordinates))).all(axis=1)
+        known = (corners.min(axis=1) >= 0) & (corners.max(axis=1) < len(coordinates))
         numbers[~known] = -1
         corners = corners * known[:, None]
     if numbers.max() < 0:

@@ -24,7 +24,7 @@ Separator {
 def mesh_files(name: str, scan: Scan, format: str, axes: Floats) -> dict[str, bytes]:
     """A scan in a mesh format, with any companions, by file name. A depth image's points are multiplied by `axes`."""
     if isinstance(scan, RangeImage):
-        points = scan.points() * axes
+        points: Floats = scan.points() * axes
         polygons = scan.quads() if format == "vivid" else scan.triangles()
     else:
         points = scan.points

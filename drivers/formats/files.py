@@ -81,7 +81,7 @@ def is_scan_file(path: Path | str) -> bool:
 
     A 3D format that nasion cannot read counts, so that the file is refused and not passed over in silence.
     """
-    path = PurePath(path)
+    path = Path(path)
     suffix = suffix_of(path)
     if suffix == ".raw" and "depth" not in words_of(path.name):
         return False

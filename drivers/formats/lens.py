@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nasion.drivers.formats.errors import ScanError
 from nasion.pipeline.camera import Camera
@@ -79,7 +78,7 @@ def undistorted_picture(picture: Picture, lens: Lens) -> Picture:
     rows, columns, *channels = picture.pixels.shape
     sources = _sources(lens, picture.camera, (rows, columns))
     flat = picture.pixels.reshape(rows * columns, -1)
-    blend: NDArray[Any] = np.float32(0.5) + sum(
+    blend: Any = np.float32(0.5) + sum(
         np.take(flat, neighbour, axis=0) * (weight * sources.inside)[..., None]
         for neighbour, weight in zip(sources.neighbours, sources.weights, strict=True)
     )

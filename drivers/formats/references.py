@@ -57,7 +57,7 @@ def material_files(obj: bytes) -> list[str]:
 
 def material_textures(mtl: bytes) -> dict[bytes, str]:
     """The address of each material's colour texture in an MTL file, by the material's name."""
-    textures = {}
+    textures: dict[bytes, str] = {}
     material = b""
     for line in mtl.splitlines():
         keyword, rest = [*line.removeprefix(b"\xef\xbb\xbf").split(None, 1), b"", b""][:2]

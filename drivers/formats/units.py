@@ -10,6 +10,7 @@ from nasion.drivers.formats.errors import ScanError
 from nasion.drivers.formats.parsing import limits
 from nasion.pipeline.conventions import MM_PER_UNIT, mm_per_unit
 from nasion.pipeline.scan import Mesh
+from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.views import outline, survey
 from nasion.pipeline.views.viewpoints import scanner_distance
 
@@ -43,7 +44,7 @@ def units_in_comment(content: bytes) -> str | None:
 def in_millimetres(geometry: Geometry, units: str | None, view: str | None) -> Mesh:
     """A file's geometry as a scan. `units` and `view` are the user's, or None to have them worked out."""
     limits.POINTS.check(len(geometry.points))
-    points = np.ascontiguousarray(geometry.points, np.float64)
+    points: Floats = np.ascontiguousarray(geometry.points, np.float64)
     mesh = _finite(Mesh(points, geometry.triangles, colours=geometry.colours, texture=geometry.texture))
     if not len(mesh.points):
         raise ScanError("it holds no points; scan and export again")
@@ -60,7 +61,7 @@ def _finite(mesh: Mesh) -> Mesh:
     usable = np.abs(mesh.points) < _LARGEST
     kept = usable[:, 0] & usable[:, 1] & usable[:, 2]
     whole = kept[mesh.triangles].all(axis=1)
-    triangles = (np.cumsum(kept, dtype=np.int32) - 1)[mesh.triangles[whole]] if len(whole) else mesh.triangles
+    triangles = (np.cumsum(kept, dtype=np.int32) - 1)[mesh.triangles[whole]] if len(mesh.triangles) else mesh.triangles
     colours = None if mesh.colours is None else np.compress(kept, mesh.colours, axis=0)
     if texture := mesh.texture:
         texture = replace(texture, corners=texture.corners[whole], image_numbers=texture.image_numbers[whole])
