@@ -4,112 +4,99 @@ The journal holds people's ids and never their names. The ledger holds only dige
 so that an old file never looks new.
 """
 
-import hashlib
 import sqlite3
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, TypeVar
 
 import msgspec
+from msgspec.structs import asdict, replace
 
-from nasion.daemon.protocol.events import Erased, Event, Result
+from nasion.daemon.protocol.events import Event, Left, Methods, Result
 from nasion.daemon.protocol.requests import History
+from nasion.daemon.storage import history
+from nasion.daemon.storage.bookkeeping import Bookkeeping
+from nasion.daemon.storage.journal_tables import MIGRATIONS, Kind, decode, encode, insert_marks, kind_of
+from nasion.daemon.storage.journal_tables import frame_digest as frame_digest
+from nasion.daemon.storage.station_state import StationState
 from nasion.drivers.capture import Outcome
-from nasion.pipeline.errors import NasionError
-from nasion.pipeline.support.ownership import make_private_file
-from nasion.pipeline.support.storage import explained
+from nasion.pipeline.support.storage import Database
 
-FORMAT_VERSION = 1
-LAST = 2**62
+MOST_COUNTED = 100_000
+DAMAGED = "this event is damaged in the journal, and cannot be read"
 # After a power cut this many numbers are passed over, since subscribers may have seen events that were lost in it.
 _LOST_AT_MOST = 10_000
-# Rewriting the file takes about a second for each hundred megabytes, during which the station stands still.
-LARGEST_REWRITE_BYTES = 256 << 20
+_PAGES_PER_WIPE = 4096
+_EVENT_COLUMNS = "seq, time, CAST(body AS BLOB)"
 
-# A mark says what an event is about. History looks for those with a decision, and forgetting for those with a person.
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE notes (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
-CREATE TABLE ledger (digest BLOB PRIMARY KEY, outcome TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE events (seq INTEGER PRIMARY KEY, time REAL NOT NULL, has_source INTEGER NOT NULL, body BLOB NOT NULL);
-CREATE INDEX events_with_source ON events (seq) WHERE has_source;
-CREATE INDEX events_by_time ON events (time);
-CREATE TABLE marks (
-    seq INTEGER NOT NULL REFERENCES events ON DELETE CASCADE, decision TEXT NOT NULL, person_id TEXT NOT NULL,
-    source_id TEXT NOT NULL, PRIMARY KEY (seq, decision, person_id)) WITHOUT ROWID;
-CREATE INDEX by_person ON marks (person_id, seq, source_id) WHERE person_id != '';
-CREATE INDEX by_source ON marks (source_id, seq);
-CREATE INDEX by_decision ON marks (decision, seq);
-CREATE INDEX by_source_and_decision ON marks (source_id, decision, seq);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-_events = msgspec.json.Decoder(Event)
-_encode = msgspec.json.Encoder().encode
+Noted = TypeVar("Noted", Bookkeeping, StationState)
+# What was taken out of the journal for good, of a frame that is in the ledger.
+Removed = Literal["result", "file name"]
+LAST = history.LAST
 
 
 @cache
 def boot_id() -> str:
-    """Differs each time the host starts."""
+    """A text that differs each time the host starts."""
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:
-        # A sandbox may hide it. The time of the start serves as well, unless the clock is set.
+        # A sandbox may hide the id. The time of the start serves as well, unless the clock is set.
         return str(round(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME), -1))
 
 
-def frame_digest(source_id: str, frame_id: str) -> bytes:
-    return hashlib.blake2b(f"{source_id}/{frame_id}".encode(), digest_size=16).digest()
+class Journal(Database):
+    """A station's journal. Only the holder of the state folder's lock writes to it.
 
+    An event that cannot be decoded is read as a rejected result that says so, and its number is added to `damaged`.
+    """
 
-class Journal:
-    """One process writes, under the state folder's lock. `notes` are small values that commit with the events."""
+    kind = "journal"
+    migrations = MIGRATIONS
+    pragmas = """PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 4000;
+        PRAGMA journal_size_limit = 33554432"""
+    lock_wait_s = 2.0
 
-    def __init__(self, file: Path) -> None:
-        self.file, self._syncing = file, True
-        with self._explained():
-            make_private_file(file)
-            self._db = sqlite3.connect(file, isolation_level=None, timeout=2)
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                self._db.close()
-                raise NasionError(f"{file} has format version {version}, from a newer nasion: upgrade to open it")
-            self._db.executescript(
-                """PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
-                PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;
-                PRAGMA journal_size_limit = 33554432"""
-            )
-            if version == 0:
-                self._db.executescript(_SCHEMA)
+    state: StationState
+    bookkeeping: Bookkeeping
+
+    def _open(self) -> None:
+        super()._open()
+        self._syncing = True
+        try:
             self._load_notes()
-        if "journal_id" not in self.notes:
-            self.append([], notes={"journal_id": uuid.uuid4().hex})
-        if self.notes.get("unsynced_in") not in (None, boot_id()):
-            self.append([], notes={"head": self.head + _LOST_AT_MOST, "unsynced_in": None})
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._db.close()
+            if not self.journal_id:
+                self.note(journal_id=uuid.uuid4().hex)
+            if self.bookkeeping.unsynced_in not in (None, boot_id()):
+                self.note(head=self.head + _LOST_AT_MOST, unsynced_in=None)
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def journal_id(self) -> str:
-        return str(self.notes["journal_id"])
+        return self.bookkeeping.journal_id
 
     @property
     def head(self) -> int:
-        """The newest number given out. SQLite's own row numbers would be used again after a delete."""
-        return int(self.notes.get("head", 0))
+        """The newest number given out."""
+        return self.bookkeeping.head
 
     @property
     def oldest(self) -> int:
         """Events below this number have expired."""
-        return int(self.notes.get("oldest", 1))
+        return self.bookkeeping.oldest
+
+    @property
+    def state_changed(self) -> bool:
+        """Whether `state` has changes that only an `append` would store."""
+        return bool(self._unsaved(self.state))
+
+    # Writing
 
     def append(
         self,
@@ -117,164 +104,252 @@ class Journal:
         ledger: Iterable[tuple[bytes, Outcome]] = (),
         notes: Mapping[str, Any] = {},
         synced: bool = True,
+        **bookkeeping: Any,
     ) -> None:
-        """Number the events and commit it all, or nothing.
+        """Number the events, and commit them with the ledger's entries and `state`, all or nothing.
 
         What is not `synced` survives the death of any process, but a power cut only after the next `checkpoint`.
         """
-        if not synced and self.notes.get("unsynced_in") != boot_id():
-            self.append([], notes={"unsynced_in": boot_id()})
+        if not synced and self.bookkeeping.unsynced_in != boot_id():
+            self.note(unsynced_in=boot_id())
         now = time.time()
-        with self._writing({"head": self.head + len(events), **notes}, synced) as db:
+        bookkeeping |= {"head": self.head + len(events), "event_count": self.bookkeeping.event_count + len(events)}
+        with self._writing(bookkeeping, synced, with_state=True, notes=notes) as db:
             for seq, event in enumerate(events, self.head + 1):
-                event.seq, event.time = seq, now
+                event.seq = seq
+                event.time = now
                 self._insert(event)
-            db.executemany("INSERT OR IGNORE INTO ledger VALUES (?, ?)", ledger)
+            if ledger := list(ledger):
+                seqs = {frame_digest(e.source_id, e.frame_id): e.seq for e in events if isinstance(e, Result)}
+                rows = [(digest, outcome, seqs.get(digest)) for digest, outcome in ledger]
+                db.executemany("INSERT OR IGNORE INTO ledger (digest, outcome, seq) VALUES (?, ?, ?)", rows)
 
-    def outcome_of(self, digest: bytes) -> Outcome | None:
-        rows = self._rows("SELECT outcome FROM ledger WHERE digest = ?", digest)
-        return rows[0][0] if rows else None
-
-    def read(self, after: int, limit: int) -> list[Event]:
-        return self._decoded("SELECT body FROM events WHERE seq > ? ORDER BY seq LIMIT ?", after, limit)
-
-    def history(self, wanted: History) -> list[Event]:
-        first, last = 0, LAST if wanted.before is None else wanted.before - 1
-        if wanted.since is not None:
-            first = self._seq_at("time >= ? ORDER BY time, seq", wanted.since, LAST)
-        if wanted.until is not None:
-            last = min(last, self._seq_at("time <= ? ORDER BY time DESC, seq DESC", wanted.until, 0))
-        filters = {"person_id": wanted.person_id, "source_id": wanted.source_id, "decision": wanted.decision}
-        given = {column: value for column, value in filters.items() if value is not None}
-        terms = "".join(f" AND {column} = ?" for column in given)
-        # Left to itself, the planner walks the whole journal for a rare value.
-        if "person_id" in given:
-            table, terms = "marks INDEXED BY by_person", f"{terms} AND person_id != ''"
-        else:
-            index = "_and_".join(column.removesuffix("_id") for column in given)
-            table = f"marks INDEXED BY by_{index}" if index else "marks"
-        query = f"""SELECT body FROM events WHERE seq IN (
-            SELECT DISTINCT seq FROM {table} WHERE seq BETWEEN ? AND ? AND decision != ''{terms}
-            ORDER BY seq DESC LIMIT ?) ORDER BY seq DESC"""
-        return self._decoded(query, first, last, *given.values(), wanted.limit)
-
-    def about(self, person_id: str, limit: int) -> list[Event]:
-        query = "SELECT seq FROM marks WHERE person_id = ? AND person_id != '' LIMIT ?"
-        return self._decoded(f"SELECT body FROM events WHERE seq IN ({query})", person_id, limit)
-
-    def sources(self, after: int, limit: int) -> list[tuple[int, str]]:
-        """The number and `source` of results that have one, which a stream's do not."""
-        query = """SELECT seq, json_extract(CAST(body AS TEXT), '$.source') FROM events INDEXED BY events_with_source
-            WHERE has_source AND seq > ? ORDER BY seq LIMIT ?"""
-        return self._rows(query, after, limit)
-
-    def mentioning(self, text: str, first: int, last: int) -> list[Event]:
-        query = "SELECT body FROM events WHERE seq BETWEEN ? AND ? AND instr(body, ?)"
-        return self._decoded(query, first, last, text.encode())
-
-    def rewrite(self, results: Iterable[Result], notes: Mapping[str, Any]) -> None:
-        """Store results that were edited in ways which change no decision."""
-        with self._writing(notes) as db:
-            rows = ((bool(result.source), _encode(result), result.seq) for result in results)
-            db.executemany("UPDATE events SET has_source = ?, body = ? WHERE seq = ?", rows)
+    def note(self, **bookkeeping: Any) -> None:
+        """Commit new values of some `Bookkeeping` fields."""
+        with self._writing(bookkeeping):
+            pass
 
     def mark(self, seq: int, person_id: str) -> None:
-        """Note that an event is about a person whom it does not name."""
-        with self._writing() as db:
-            db.execute("INSERT OR IGNORE INTO marks SELECT seq, '', ?, '' FROM events WHERE seq = ?", (person_id, seq))
+        """Record that an event is about a person whom it does not name, so that it is forgotten with them."""
+        with self._writing({}) as db:
+            query = (
+                "INSERT OR IGNORE INTO marks (seq, decision, person_id, source_id) SELECT seq, '', ?, '' FROM events"
+            )
+            db.execute(f"{query} WHERE seq = ?", (person_id, seq))
 
-    def replace(self, seqs: Iterable[int], remains: Iterable[Event] = ()) -> None:
-        """Delete events, and put back what `remains` of some."""
-        with self._writing() as db:
+    def checkpoint(self) -> None:
+        """Move the write-ahead log into the file, so that this does not happen during some frame's commit."""
+        self.rows("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def close_cleanly(self) -> None:
+        """Sync all commits and record it, so that the next start of the host is not taken for a power cut."""
+        self.note(unsynced_in=None)
+
+    # Reading
+
+    def outcome_of(self, digest: bytes) -> Outcome | None:
+        rows = self.rows("SELECT outcome FROM ledger WHERE digest = ?", digest)
+        return rows[0][0] if rows else None
+
+    def seq_of(self, source_id: str, frame_id: str) -> int | None:
+        """The number that a frame's result was given, if the frame is in the ledger."""
+        rows = self.rows("SELECT seq FROM ledger WHERE digest = ?", frame_digest(source_id, frame_id))
+        return rows[0][0] if rows else None
+
+    def event(self, seq: int) -> Event | None:
+        return next(iter(self.events("seq = ?", seq)), None)
+
+    def read(self, after: int, limit: int) -> list[Event]:
+        return self.events("seq > ? ORDER BY seq LIMIT ?", after, limit)
+
+    def history(self, wanted: History) -> list[Event]:
+        query, values = history.matching_seqs(self, wanted, wanted.before, wanted.limit)
+        return self.events(f"seq IN ({query}) ORDER BY seq DESC", *values)
+
+    def count(self, wanted: History) -> int:
+        """How many events pass the filters on all pages. Counting stops at `MOST_COUNTED`."""
+        query, values = history.matching_seqs(self, wanted, None, MOST_COUNTED)
+        return int(self.rows(f"SELECT count(*) FROM ({query})", *values)[0][0])
+
+    def source_ids(self) -> list[str]:
+        """The sources that have results in the journal, in alphabetical order."""
+        return [source_id for (source_id,) in self.rows(history.SOURCE_IDS)]
+
+    def events(self, condition: str, *values: object) -> list[Event]:
+        """The events that meet an SQL condition on the `events` table."""
+        found = []
+        for seq, at, body in self.rows(f"SELECT {_EVENT_COLUMNS} FROM events WHERE {condition}", *values):
+            event = decode(body)
+            if event is None or event.seq != seq:
+                self.damaged.add(seq)
+                at = at if isinstance(at, float) else 0.0
+                event = Result("", DAMAGED, [], "", "", "backlog", Methods(), at, at, 0.0, seq=seq, time=at)
+            found.append(event)
+        return found
+
+    # Taking out
+
+    def remove(
+        self, deleted: Sequence[Event], rewritten: Sequence[Event] = (), about: str = "", **bookkeeping: Any
+    ) -> None:
+        """Delete events for good, and store others in a reduced form, without their marks `about` a person.
+
+        The ledger remembers it, so that a restore neither brings them back nor runs their files again.
+        """
+        bookkeeping |= {"wipe_due": True, "event_count": self.bookkeeping.event_count - len(deleted)}
+        with self._writing(bookkeeping) as db:
+            db.executemany("DELETE FROM events WHERE seq = ?", [(event.seq,) for event in deleted])
+            for event in rewritten:
+                row = bool(getattr(event, "source", "")), encode(event), event.seq
+                db.execute("UPDATE events SET has_source = ?, body = ? WHERE seq = ?", row)
+                query = "DELETE FROM marks WHERE seq = ? AND (decision != '' OR person_id = ?) RETURNING kind"
+                kinds = [kind for (kind,) in db.execute(query, (event.seq, about))]
+                insert_marks(db, event, max(kinds, default=kind_of(event)))
+            removed = [("result", event) for event in deleted if isinstance(event, Result)]
+            removed += [("file name", event) for event in rewritten if isinstance(event, Result) and not event.source]
+            rows = [(what, frame_digest(result.source_id, result.frame_id)) for what, result in removed]
+            db.executemany("UPDATE ledger SET removed = ? WHERE digest = ?", rows)
+        self.damaged -= {event.seq for event in [*deleted, *rewritten]}
+
+    def removals(self) -> list[tuple[bytes, Removed]]:
+        """The digests of the frames whose results were deleted or lost their file names."""
+        return self.rows("SELECT digest, removed FROM ledger INDEXED BY ledger_removed WHERE removed IS NOT NULL")
+
+    def adopt_removals(self, removals: Sequence[tuple[bytes, Removed]]) -> list[tuple[Event, Removed]]:
+        """Enter another journal's `removals` in the ledger. Gives the results here that they apply to."""
+        query = """INSERT INTO ledger (digest, outcome, removed) VALUES (?, 'done', ?)
+            ON CONFLICT DO UPDATE SET removed = excluded.removed RETURNING seq, removed"""
+        with self._writing({}) as db:
+            rows = [db.execute(query, removal).fetchall()[0] for removal in removals]
+        return [(event, what) for seq, what in rows if seq is not None and (event := self.event(seq))]
+
+    def drop_expired(self, seqs: Sequence[int], **bookkeeping: Any) -> None:
+        """Delete events that retention no longer keeps."""
+        bookkeeping["event_count"] = self.bookkeeping.event_count - len(seqs)
+        with self._writing(bookkeeping) as db:
+            db.executemany("DELETE FROM events WHERE seq = ?", [(seq,) for seq in seqs])
+        self.damaged -= set(seqs)
+
+    def wipe(self) -> Iterator[bool]:
+        """Overwrite what deleted events have left in the file and its log, a part at each step.
+
+        A step gives False if it could do nothing because a reader, such as a backup, holds the log. Events may be
+        appended between steps. None may be deleted, since that can move a page to a part that is already done.
+        """
+        page = 0
+        while True:
+            if not self._empty_log():
+                yield False
+                continue
+            with self._lock, self.explained():
+                finished = self._zero_unused_space(page, _PAGES_PER_WIPE)
+            if finished:
+                self.note(wipe_due=False)
+                return
+            page += _PAGES_PER_WIPE
+            yield True
+
+    def become(self, other: Database, progress: Callable[[], None]) -> None:
+        super().become(other, progress)
+        self._load_notes()
+
+    # BEGIN OLD
+    def about(self, person_id: str, limit: int) -> list[Event]:
+        return self.events(
+            "seq IN (SELECT seq FROM marks WHERE person_id = ? AND person_id != '' LIMIT ?)", person_id, limit
+        )
+
+    def sources(self, after: int, limit: int) -> list[tuple[int, str]]:
+        return [
+            (e.seq, getattr(e, "source", ""))
+            for e in self.events("has_source AND seq > ? ORDER BY seq LIMIT ?", after, limit)
+        ]
+
+    def mentioning(self, text: str, first: int, last: int) -> list[Event]:
+        return self.events("seq BETWEEN ? AND ? AND instr(body, ?)", first, last, text.encode())
+
+    def rewrite(self, results: Iterable[Result], notes: Mapping[str, Any]) -> None:
+        self.remove([], list(results))
+        self.append([], notes=notes)
+
+    def replace(self, seqs: Iterable[int], remains: Sequence[Event] = ()) -> None:
+        with self._writing({}) as db:
             db.executemany("DELETE FROM events WHERE seq = ?", ((seq,) for seq in seqs))
             for event in remains:
                 self._insert(event)
 
     def within(self, first: int, last: int, since: float | None, until: float | None, limit: int) -> list[int]:
-        """The numbers of some of the events within the bounds."""
-        if since is None and until is None:
-            rows = self._rows("SELECT seq FROM events WHERE seq BETWEEN ? AND ? LIMIT ?", first, last, limit)
-        else:
-            query = "SELECT seq FROM events WHERE +seq BETWEEN ? AND ? AND time BETWEEN ? AND ? LIMIT ?"
-            rows = self._rows(query, first, last, since or 0, LAST if until is None else until, limit)
-        return [seq for (seq,) in rows]
+        query = "SELECT seq FROM events WHERE seq BETWEEN ? AND ? AND time BETWEEN ? AND ? LIMIT ?"
+        return [seq for (seq,) in self.rows(query, first, last, since or 0, LAST if until is None else until, limit)]
 
     def expire(self, before_time: float, keep: int, limit: int) -> int:
-        """Delete up to `limit` of the oldest events that are too old or too many, and give their count."""
-        count = last = 0
-        with self._explained(), closing(self._db.execute("SELECT seq, time FROM events ORDER BY seq")) as rows:
-            for seq, at in rows:
-                if count == limit or (at >= before_time and seq > self.head - keep):
-                    break
-                count, last = count + 1, seq
-        if count:
-            with self._writing({"oldest": last + 1}) as db:
-                db.execute("DELETE FROM events WHERE seq <= ?", (last,))
-        return count
-
-    def checkpoint(self) -> None:
-        """Fold the log into the file now, at a quiet moment, rather than in the middle of some frame's commit."""
-        self._rows("PRAGMA wal_checkpoint(PASSIVE)")
+        rows = self.rows("SELECT seq, time FROM events ORDER BY seq LIMIT ?", limit)
+        if seqs := [seq for seq, at in rows if at < before_time or seq <= self.head - keep]:
+            self.drop_expired(seqs, oldest=seqs[-1] + 1)
+        return len(seqs)
 
     def wipe_deleted(self) -> bool:
-        """Deleted rows are zeroed, but stay in the log, and stray copies stay where pages were rebalanced.
-
-        False if a reader, such as a backup, still holds the log.
-        """
-        if self.file.stat().st_size <= LARGEST_REWRITE_BYTES:
-            self._rows("VACUUM")
-        return not self._rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        return all(self.wipe())
 
     def take_over(self, other: "Journal", notes: Mapping[str, Any], progress: Callable[[], None]) -> None:
-        """Become a copy of another journal, under a new id. No number is given out twice."""
         other.append([], notes={**notes, "journal_id": uuid.uuid4().hex, "head": max(self.head, other.head)})
-        with self._explained():
-            other._db.backup(self._db, pages=4096, progress=lambda *_: progress())
-            self._load_notes()
+        self.become(other, progress)
+
+    # END OLD
+
+    def _empty_log(self) -> bool:
+        self.rows("PRAGMA busy_timeout = 0")
+        try:
+            return not self.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        finally:
+            self.rows(f"PRAGMA busy_timeout = {self.lock_wait_s * 1000:.0f}")
 
     def _insert(self, event: Event) -> None:
-        row = event.seq, event.time, bool(getattr(event, "source", "")), _encode(event)
+        row = event.seq, event.time, bool(getattr(event, "source", "")), encode(event)
         self._db.execute("INSERT INTO events VALUES (?, ?, ?, ?)", row)
-        source_id = getattr(event, "source_id", "")
-        rows = [(event.seq, decision, person_id, source_id) for decision, person_id in _marks(event)]
-        self._db.executemany("INSERT INTO marks VALUES (?, ?, ?, ?)", rows)
+        insert_marks(self._db, event, kind_of(event))
+        change_kind = "UPDATE marks SET kind = ? WHERE seq = ? AND kind = ?"
+        if isinstance(event, Result) and event.replaces is not None:
+            self._db.execute(change_kind, (Kind.REPLACED_SCAN.value, event.replaces, Kind.SCAN.value))
+        elif isinstance(event, Left) and event.visit:
+            self._db.execute(change_kind, (Kind.BEST_FRAME.value, event.visit.best_seq, Kind.FRAME.value))
 
     def _load_notes(self) -> None:
-        self.notes: dict[str, Any] = {key: msgspec.json.decode(v) for key, v in self._rows("SELECT * FROM notes")}
+        self.damaged: set[int] = set()
+        self._saved: dict[str, bytes] = dict(self.rows("SELECT key, CAST(value AS BLOB) FROM notes"))
+        self.bookkeeping = self._noted(Bookkeeping)
+        self.state = self._noted(StationState)
+        self.notes: dict[str, Any] = {key: msgspec.json.decode(value) for key, value in self._saved.items()}
 
-    def _seq_at(self, condition: str, moment: float, otherwise: int) -> int:
-        rows = self._rows(f"SELECT seq FROM events WHERE {condition} LIMIT 1", moment)
-        return rows[0][0] if rows else otherwise
+    def _noted(self, kind: type[Noted]) -> Noted:
+        with self.explained():
+            try:
+                noted = msgspec.convert({key: msgspec.json.decode(value) for key, value in self._saved.items()}, kind)
+            except msgspec.DecodeError as error:
+                raise sqlite3.DatabaseError(f"its notes cannot be read: {error}") from error
+        return noted
 
-    def _rows(self, query: str, *values: object) -> list[Any]:
-        with self._explained():
-            return self._db.execute(query, values).fetchall()
-
-    def _decoded(self, query: str, *values: object) -> list[Event]:
-        return [_events.decode(body) for (body,) in self._rows(query, *values)]
+    def _unsaved(self, noted: Bookkeeping | StationState) -> dict[str, bytes]:
+        encoded = {key: encode(value) for key, value in asdict(noted).items()}
+        return {key: value for key, value in encoded.items() if value != self._saved.get(key)}
 
     @contextmanager
-    def _writing(self, notes: Mapping[str, Any] = {}, synced: bool = True) -> Iterator[sqlite3.Connection]:
-        with self._explained(), self._db as db:
-            if synced != self._syncing:
-                db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-                self._syncing = synced
-            db.execute("BEGIN IMMEDIATE")
+    def _writing(
+        self,
+        bookkeeping: Mapping[str, Any],
+        synced: bool = True,
+        with_state: bool = False,
+        notes: Mapping[str, Any] = {},
+    ) -> Iterator[sqlite3.Connection]:
+        if synced != self._syncing:
+            self.rows(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+            self._syncing = synced
+        unsaved = {key: encode(value) for key, value in {**bookkeeping, **notes}.items()}
+        with self.transaction(write=True) as db:
             yield db
-            db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", [(k, _encode(v)) for k, v in notes.items()])
+            unsaved |= self._unsaved(self.state) if with_state else {}
+            db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", unsaved.items())
+        self._saved |= unsaved
         self.notes.update(notes)
-
-    def _explained(self) -> AbstractContextManager[None]:
-        return explained(f"the journal {self.file}")
-
-
-def _marks(event: Event) -> set[tuple[str, str]]:
-    """Pairs of a decision and a person's id, either of which may be empty."""
-    if isinstance(event, Erased):
-        return set()
-    if not isinstance(event, Result):
-        return {("", event.person_id)} if event.person_id else set()
-    identities = [face.identity for face in event.faces if face.identity]
-    marks: set[tuple[str, str]] = {(identity.decision, identity.person_id or "") for identity in identities}
-    marks = marks or {("no_face" if event.error is None else "rejected", "")}
-    return marks | {("", event.expected.person_id)} if event.expected else marks
+        known = {key: value for key, value in notes.items() if key in Bookkeeping.__struct_fields__}
+        self.bookkeeping = replace(self.bookkeeping, **{**bookkeeping, **known})

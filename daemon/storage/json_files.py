@@ -1,6 +1,7 @@
 """Small private files: each is replaced whole, and a JSON one carries a format version."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,8 +19,10 @@ class _Versioned(msgspec.Struct):
 
 
 def write_private(path: Path, data: bytes) -> None:
+    """Replace a file whole, so that no reader sees a part of it."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with file_errors(path):
+    with file_errors(path), ExitStack() as cleanup:
+        cleanup.callback(draft.unlink, missing_ok=True)
         make_private_file(draft)
         with draft.open("wb") as file:
             file.write(data)
@@ -35,12 +38,12 @@ def write_stored(path: Path, value: msgspec.Struct) -> None:
 
 
 def read_stored(path: Path, kind: type[Stored], what: str) -> Stored:
+    """Read a file that `write_stored` wrote. `what` names its contents for the error message."""
     try:
-        text = path.read_text("utf-8-sig")
+        with file_errors(path):
+            text = path.read_text("utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Versioned).version) > 1:
             raise NasionError(f"{path}: written by a newer release of nasion (format {version})")
         return msgspec.json.decode(text, type=kind)
-    except OSError as error:
-        raise NasionError(f"{path}: {error.strerror}") from error
     except (msgspec.DecodeError, UnicodeError) as error:
         raise NasionError(f"{path}: not {what}: {error}") from error

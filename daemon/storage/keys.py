@@ -30,7 +30,7 @@ class KeyPair(msgspec.Struct, frozen=True):
 
 
 class Grant(msgspec.Struct, frozen=True):
-    """What the holder of a key may be. A source's key speaks only for the `sources` listed."""
+    """A key that the station accepts, and its role. A source's key may send only as the `sources` listed."""
 
     name: str
     role: Role
@@ -53,6 +53,8 @@ class KeyFile(msgspec.Struct, frozen=True):
 
 
 class Keyring:
+    """A station's own key pair, and the keys that it has given out."""
+
     def __init__(self, state: StateFolder) -> None:
         self._own = state.keys / "station.json"
         self._granted = state.keys / "granted"
@@ -89,9 +91,8 @@ class Keyring:
 
 def _read(path: Path, kind: type[Stored]) -> Stored:
     try:
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=kind)
-    except OSError as error:
-        raise NasionError(f"{path}: {error.strerror}") from error
+        with file_errors(path):
+            return msgspec.json.decode(path.read_text("utf-8-sig"), type=kind)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise NasionError(f"{path}: not a key made by `nasion keys add`: {error}") from error
 

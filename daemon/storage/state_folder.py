@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from nasion.pipeline.support.files import file_errors
 from nasion.pipeline.support.ownership import make_private_file, make_private_folder
 
 SERVICE_STATE = Path("/var/lib/nasion")
+NO_HOME = Path("/nonexistent")
 
 
 class InUseError(NasionError):
@@ -23,11 +24,16 @@ def default_state() -> Path:
     """The user's own folder. For root, and so under sudo, it is the service's where the service has run."""
     if "XDG_STATE_HOME" not in os.environ and os.geteuid() == 0 and SERVICE_STATE.is_dir():
         return SERVICE_STATE
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "nasion")
+    folder = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+    # A user with neither HOME nor a passwd entry has no home. Commands that only read then find no station, and
+    # `private_folder` tells the others what to do.
+    return NO_HOME / "nasion" if folder.startswith("~") else Path(folder, "nasion")
 
 
 @dataclass(frozen=True)
 class StateFolder:
+    """The paths of a station's files, and the lock that says whether it runs."""
+
     path: Path
 
     @property
@@ -37,6 +43,19 @@ class StateFolder:
     @property
     def journal(self) -> Path:
         return self.path / "journal.sqlite"
+
+    @property
+    def restored_journal(self) -> Path:
+        """A backup's journal, from just before a restore replaces the gallery until it has replaced the journal too."""
+        return self.path / "restored-journal.sqlite"
+
+    @property
+    def removals(self) -> Path:
+        return self.path / "removals.json"
+
+    @property
+    def copies(self) -> Path:
+        return self.path / "copies.json"
 
     @property
     def sockets(self) -> Path:
@@ -72,30 +91,26 @@ class StateFolder:
 
     @contextmanager
     def locked(self, patience_s: float = 0.0) -> Iterator[None]:
-        """Be the only bus of this folder. A second bind on a live socket would succeed, and split the station."""
+        """Hold the station's lock. Without it, a second bus could bind the same sockets and split the station."""
         private_folder(self.path)
         with exclusive(self.path / "lock", f"a station is already running on {self.path}", patience_s):
             yield
 
     def is_running(self) -> bool:
-        try:
-            with (self.path / "lock").open("rb") as file:
+        with file_errors(self.path), suppress(FileNotFoundError), (self.path / "lock").open("rb") as file:
+            try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        except OSError as error:
-            raise NasionError(f"{self.path}: {error.strerror}") from error
+            except BlockingIOError:
+                return True
         return False
 
 
 def private_folder(path: Path) -> Path:
-    """Make a folder of ours if it is missing. One that exists keeps its mode, since the user may have chosen it."""
-    try:
+    """Make a private folder if it is missing. One that exists keeps its mode, since the user may have chosen it."""
+    if path.is_relative_to(NO_HOME):
+        raise NasionError("this user has no home folder to keep a station in: give --state, or set XDG_STATE_HOME")
+    with file_errors(path, "cannot be used as a folder"):
         make_private_folder(path)
-    except OSError as error:
-        raise NasionError(f"{path}: cannot be used as a folder: {error.strerror}") from error
     return path
 
 

@@ -1,5 +1,6 @@
 """People's names, and other text of users that has to stay text wherever it is shown."""
 
+import re
 import unicodedata
 
 from nasion.pipeline.errors import NasionError
@@ -9,8 +10,14 @@ LONGEST_NAME = 200
 _UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 # Persian and the scripts of India are spelled with these.
 _JOINERS = "\u200c\u200d"
-# Pasted along with a name, and never seen.
+# Invisible characters that are often pasted along with a name.
 _STRAYS = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad\u2060"))
+# Letters that Unicode does not decompose into a plain letter and an accent, and then apostrophes and accents.
+_PLAIN_LETTERS = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ŧ": "t", "\u0131": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+    | dict.fromkeys("'`\u2018\u2019\u02bb\u02bc")
+    | dict.fromkeys(map(chr, range(0x300, 0x370)))
+)
 
 
 def clean_name(text: str) -> str:
@@ -29,6 +36,16 @@ def name_key(name: str) -> str:
     """Equal for two spellings of one name: case, spacing and Unicode form do not count."""
     seen = name.translate(_STRAYS | dict.fromkeys(map(ord, _JOINERS)))
     return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", seen).casefold()).split())
+
+
+def folded_words(text: str) -> list[str]:
+    """The words of a text as somebody would type them: in lower case, in plain letters and without apostrophes."""
+    if text.isascii():
+        return re.findall("[a-z0-9]+", text.lower().translate(_PLAIN_LETTERS))
+    # The acute accent, typed for an apostrophe, would decompose into a space.
+    letters = unicodedata.normalize("NFKD", name_key(text.replace("\u00b4", ""))).translate(_PLAIN_LETTERS)
+    words = "".join(letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in letters)
+    return unicodedata.normalize("NFC", words).split()
 
 
 def printable(text: str) -> str:

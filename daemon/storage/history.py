@@ -1,0 +1,63 @@
+"""The SQL that searches the journal's results and visits."""
+
+from nasion.daemon.protocol.requests import History
+from nasion.daemon.storage.journal_tables import IN_OVERVIEW, IS_VISIT, Kind
+from nasion.pipeline.support.storage import Database
+
+LAST = 2**62
+# Each step takes the next source from the index, so the cost does not grow with the number of events.
+SOURCE_IDS = """WITH RECURSIVE sources (id) AS (
+    SELECT '' UNION ALL SELECT (SELECT min(source_id) FROM marks WHERE source_id > id) FROM sources WHERE id NOT NULL)
+    SELECT id FROM sources WHERE id != ''"""
+
+
+def matching_seqs(journal: Database, wanted: History, before: int | None, limit: int) -> tuple[str, list[object]]:
+    """A query for the numbers of the newest events that pass the filters, and its values."""
+    filters = {"person_id": wanted.person_id, "source_id": wanted.source_id, "decision": wanted.decision}
+    given = {column: value for column, value in filters.items() if value is not None}
+    first, last = _seq_bounds(journal, wanted)
+    terms = ["seq BETWEEN ? AND ?", *(f"{column} = ?" for column in given), "decision != ''"]
+    values: list[object] = [first, last if before is None else min(last, before - 1), *given.values()]
+    terms += {"results": [f"kind != {Kind.VISIT:d}"], "overview": [IN_OVERVIEW], "visits": [IS_VISIT]}[wanted.show]
+    if wanted.hide_replaced:
+        terms.append(f"kind != {Kind.REPLACED_SCAN:d}")
+    if wanted.person_id is not None:
+        terms.append("person_id != ''")
+        if wanted.decision is None:
+            terms.append("decision = 'match'")
+    if wanted.by_capture_time:
+        # Results of format 1 have no capture time here if they are frames, which were written as they were made.
+        terms.append("coalesce(captured_at, (SELECT time FROM events WHERE seq = marks.seq)) BETWEEN ? AND ?")
+        values += _times(wanted)
+    query = f"SELECT DISTINCT seq FROM {_table(wanted, list(given))} WHERE {' AND '.join(terms)}"
+    return f"{query} ORDER BY seq DESC LIMIT ?", [*values, limit]
+
+
+def _table(wanted: History, columns: list[str]) -> str:
+    """Left to itself, SQLite's planner walks the whole journal for a rare value."""
+    if wanted.show == "visits":
+        return "marks INDEXED BY visits"
+    by = "person" if "person_id" in columns else "_and_".join(column.removesuffix("_id") for column in columns)
+    index = "_".join(filter(None, ["overview" if wanted.show == "overview" else "", by and f"by_{by}"]))
+    return f"marks INDEXED BY {index}" if index else "marks"
+
+
+def _times(wanted: History) -> list[float]:
+    return [-LAST if wanted.since is None else wanted.since, LAST if wanted.until is None else wanted.until]
+
+
+def _seq_bounds(journal: Database, wanted: History) -> tuple[int, int]:
+    """The lowest and the highest number that an event within the wanted times can have."""
+    if wanted.since is None and wanted.until is None:
+        return 0, LAST
+    times = _times(wanted)
+    seqs = []
+    if not (wanted.by_capture_time and wanted.show != "results"):
+        for order in "time, seq", "time DESC, seq DESC":
+            query = f"SELECT seq FROM events WHERE time BETWEEN ? AND ? ORDER BY {order} LIMIT 1"
+            seqs += [seq for (seq,) in journal.rows(query, *times)]
+    if wanted.by_capture_time:
+        query = f"""SELECT min(seq), max(seq) FROM marks INDEXED BY overview_by_capture
+            WHERE {IN_OVERVIEW} AND captured_at BETWEEN ? AND ?"""
+        seqs += [seq for seq in journal.rows(query, *times)[0] if seq is not None]
+    return min(seqs, default=1), max(seqs, default=0)
