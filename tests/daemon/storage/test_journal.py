@@ -124,7 +124,7 @@ def test_erasing_needs_a_bound(journal, tmp_path):
 def test_a_newer_or_foreign_file_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "newer")) as db:
         db.execute("PRAGMA user_version = 3")
-    (tmp_path / "foreign").write_bytes(b"not a database, and long enough to be looked at" * 9)
+    (tmp_path / "foreign").write_bytes(b"not a database, and long enough to be looked at" * 99)
     for name, cause in ("newer", "newer nasion"), ("foreign", "not a database"):
         with pytest.raises(NasionError, match=cause):
             Journal(tmp_path / name)
