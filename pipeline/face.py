@@ -4,7 +4,7 @@ Face axes: the origin is the nose tip, +x the subject's left, +y up, +z out of t
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import msgspec
@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Meta
 
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.scan import Scan
 from nasion.pipeline.support.arrays import Floats, Point
 
 LANDMARKS = (
@@ -25,7 +26,9 @@ LANDMARKS = (
     "right_mouth",
     "chin",
 )
+# A face's surface is what lies within this radius of this point, in face axes.
 SURFACE_RADIUS_MM = 140.0
+FACE_MIDDLE = np.array([0, 5, -45.0])
 # An upright face that looks straight into the camera.
 _FACING = np.diag([1.0, -1.0, -1.0])
 
@@ -87,7 +90,7 @@ class Face:
 
     `transform` is the rigid 4 × 4 from face axes to the scan's. `extent` is the box (min, max) around the face.
     `surface` is what was measured within `SURFACE_RADIUS_MM` of the face, held in face axes: all that verification
-    needs, and what the gallery keeps.
+    needs, and what the gallery keeps. `scan` is the scan that the face was found in.
     """
 
     score: float
@@ -97,3 +100,11 @@ class Face:
     extent: tuple[Point, Point]
     transform: Floats
     surface: RangeImage
+    scan: Scan | None = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        x, y, z = self.landmarks["nose_tip"]
+        return (
+            f"Face(nose at ({x:z.0f}, {y:z.0f}, {z:z.0f}) mm, yaw {self.pose.yaw:z.0f}°, "
+            f"pitch {self.pose.pitch:z.0f}°, roll {self.pose.roll:z.0f}°, quality {self.quality.score:.2f})"
+        )

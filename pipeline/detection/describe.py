@@ -8,12 +8,11 @@ import numpy as np
 
 from nasion.pipeline.detection.landmarks import fit_face
 from nasion.pipeline.detection.quality import assess
-from nasion.pipeline.face import SURFACE_RADIUS_MM, Face, Pose, Quality
+from nasion.pipeline.face import FACE_MIDDLE, SURFACE_RADIUS_MM, Face, Pose, Quality
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats, Point, inverted, transformed
 
-# In face axes: the middle of what is kept of a face, and the corners of the box from forehead to chin.
-_MIDDLE = np.array([0, 5, -45.0])
+# The corners of the box from forehead to chin, in face axes.
 _CORNERS = np.array(list(product((-75, 75), (-90, 100), (-90, 0))), float)
 
 
@@ -41,7 +40,7 @@ def describe_face(
 
 def face_surface(image: RangeImage, to_camera: Floats) -> RangeImage:
     """Only the face is kept, so that enrolling one person stores nothing of the room or of the next person."""
-    middle = transformed(_MIDDLE, to_camera)
+    middle = transformed(FACE_MIDDLE, to_camera)
     window = image.window(middle, SURFACE_RADIUS_MM)
     depth, camera = window.depth_mm, window.camera
     across = ((np.arange(depth.shape[1]) - camera.cx) / camera.fx).astype(np.float32)

@@ -1,6 +1,7 @@
 """Faces in a scan of any kind, by any method."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Detector:
         faces = self._find_faces(scan) if isinstance(scan, RangeImage) else self._in_mesh(scan)
         if self._pictures:
             faces = [with_crop(face, scan) for face in faces]
-        return sorted(faces, key=_merit, reverse=True)
+        return sorted((replace(face, scan=scan) for face in faces), key=_merit, reverse=True)
 
     def _find_faces(self, image: RangeImage) -> list[Face]:
         return self._method.find_faces(image, self._arrays)
@@ -48,19 +49,28 @@ class Detector:
         from nasion.pipeline import views
 
         seen = [face for image in views.range_images(mesh) for face in self._find_faces(image)]
-        tips, merits = np.array([face.landmarks["nose_tip"] for face in seen]), np.array([*map(_merit, seen)])
+        tips = np.array([face.landmarks["nose_tip"] for face in seen])
+        merits = np.array([_merit(face) for face in seen])
         faces = [seen[row] for row in best_apart(tips, merits, -np.inf, SAME_FACE_MM)]
-        if faces and not views.is_single_view(mesh):
-            # A whole head can be looked at from straight in front, wherever it happens to point.
-            again = (self._find_faces(views.view_from(mesh, face.transform)) for face in faces)
-            return [next((f for f in found if _same(f, face)), face) for face, found in zip(faces, again, strict=True)]
-        return faces
+        is_all_round = bool(faces) and not views.is_single_view(mesh)
+        return [self._best_seen(mesh, face, is_all_round) for face in faces]
+
+    def _best_seen(self, mesh: Mesh, face: Face, is_all_round: bool) -> Face:
+        """The face as found from straight in front, if the mesh has no line of sight of its own."""
+        from nasion.pipeline import views
+        from nasion.pipeline.detection import merged
+
+        is_merged = is_all_round or merged.has_hidden_parts(mesh, face)
+        if not (is_merged or merged.is_turned_by_axes_alone(mesh, face)):
+            return face
+        tip = face.landmarks["nose_tip"]
+        for frontal in self._find_faces(views.view_from(mesh, face.transform)):
+            is_same = math.dist(frontal.landmarks["nose_tip"], tip) < SAME_FACE_MM
+            if is_same and (is_merged or merged.is_as_whole(frontal, face)):
+                return frontal
+        return face
 
 
 def _merit(face: Face) -> float:
     """Among faces that are all but certain, the better seen comes first."""
     return face.score * (1 + face.quality.score)
-
-
-def _same(face: Face, other: Face) -> bool:
-    return math.dist(face.landmarks["nose_tip"], other.landmarks["nose_tip"]) < SAME_FACE_MM

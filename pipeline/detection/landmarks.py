@@ -1,34 +1,50 @@
-"""From a rough pose to exact landmarks, by fitting the face model."""
+"""Refines a rough pose to exact landmarks, by fitting the face model."""
 
 from functools import cache
 
 import numpy as np
 
 from nasion.pipeline import models
-from nasion.pipeline.geometry.face_model import FaceModel, Fit
+from nasion.pipeline.geometry.face_model import POSE, Fit, Step, face_model
+from nasion.pipeline.geometry.stretch import stretched_fit
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.support.arrays import Floats, transformed
+from nasion.pipeline.support.arrays import Floats
 
-# Modes, noise (mm) and outlier distance (mm) of each step: stiff and tolerant first, supple and strict last.
-_SCHEDULE = ((12, 3.7, 9.0), (32, 1.5, 4.0), (56, 0.75, 2.5))
-
-
-@cache
-def face_model() -> FaceModel:
-    return FaceModel(models.load("landmarks"))
+# The first step has few modes and tolerates outliers. The last has all the modes and is strict.
+_STEPS = Step(12, 3.7, 9.0), Step(32, 1.5, 4.0), Step(56, 0.75, 2.5)
+# Measuring a face's size takes time, so it is done only where the fitted shape is outside this range of log sizes.
+_USUAL_APPARENT_SIZES = -0.07, 0.08
+# The model's own modes cover faces up to this log size away from the mean.
+_SIZE_WITHIN_MODES = 0.15
 
 
 def fit_face(image: RangeImage, to_camera: Floats) -> Fit:
-    """`to_camera` is a 4 × 4 guess at the face's axes, good to about 10 mm and 15°."""
+    """Fit the face model. `to_camera` is a 4 × 4 guess at the face's axes, good to about 10 mm and 15°.
+
+    The fit has a stretch only if the face is far from an adult's in size or proportions.
+    """
     model = face_model()
-    fit = model.observe(image, to_camera, np.zeros(0))
-    for modes, noise_mm, outlier_mm in _SCHEDULE:
-        fit = model.step(image, fit, model.weights(fit, noise_mm, outlier_mm), modes)
-    return fit
+    fit = model.fit(image, to_camera, _STEPS)
+    smallest, largest = _USUAL_APPARENT_SIZES
+    if smallest < _size_per_mode() @ fit.coefficients < largest:
+        return fit
+    rough = stretched_fit(image, to_camera)
+    if abs(rough.stretch.size) < _SIZE_WITHIN_MODES and abs(rough.stretch.depth) < 2 * _SIZE_WITHIN_MODES:
+        return fit
+    return model.fit(image, rough.to_camera, _STEPS, stretch=rough.stretch)
 
 
 def fitted_landmarks(fit: Fit) -> Floats:
     """The `LANDMARKS` (9, 3) in camera axes."""
     arrays = models.load("landmarks")
     shifts = fit.coefficients @ arrays["landmark_modes"].reshape(len(fit.coefficients), -1)
-    return transformed(arrays["landmarks"] + shifts.reshape(-1, 3), fit.to_camera)
+    return fit.placed(arrays["landmarks"] + shifts.reshape(-1, 3))
+
+
+@cache
+def _size_per_mode() -> Floats:
+    """How much each mode adds to the log size of a face that is seen from the front."""
+    model = face_model()
+    columns = np.c_[model.stretch_columns(np.eye(4)), model.jacobian[:, :POSE]]
+    weighted = columns.T * model.trust * model.normals[:, 2].clip(0)
+    return np.linalg.solve(weighted @ columns, weighted @ model.jacobian[:, POSE:])[0]

@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nasion.pipeline.geometry.face_model import POSE, FaceModel
+from nasion.pipeline.geometry.face_model import POSE, FaceModel, Step
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats, inverted
 
 SIDE = 52
 IDENTITY_MODES = 64
 CHANNELS = 9
-# Modes, noise (mm) and outlier distance (mm) of each step of the fit.
-_SCHEDULE = ((16, 4.5, 10.0), (84, 3.0, 6.0), (84, 3.0, 5.0))
+_STEPS = Step(16, 4.5, 10.0), Step(84, 3.0, 6.0), Step(84, 3.0, 5.0)
 _SPREAD_MM = 2.0
 _PLACES = np.stack(np.meshgrid(np.abs(np.linspace(-2, 2, SIDE)) - 1, np.linspace(-1, 1, SIDE)), axis=-1)
 
@@ -33,9 +32,7 @@ class Chart(NamedTuple):
 
 
 def chart(model: FaceModel, surface: RangeImage) -> Chart:
-    fit = model.observe(surface, inverted(surface.transform), np.zeros(0))
-    for modes, noise_mm, outlier_mm in _SCHEDULE:
-        fit = model.step(surface, fit, model.weights(fit, noise_mm, outlier_mm), modes, _SPREAD_MM)
+    fit = model.fit(surface, inverted(surface.transform), _STEPS, _SPREAD_MM)
     seen = ~np.isnan(fit.offsets_mm)
     offsets, coefficients = np.where(seen, fit.offsets_mm, 0), fit.coefficients.astype(np.float32)
     identity = model.jacobian[:, POSE : POSE + IDENTITY_MODES] @ coefficients[:IDENTITY_MODES]

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from nasion.pipeline.geometry.face_model import POSE, weighted_rows
+from nasion.pipeline.geometry.face_model import POSE
+from nasion.pipeline.geometry.least_squares import weighted_rows
 from nasion.pipeline.models.network import Network
 from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.verification.shape import likelihood
