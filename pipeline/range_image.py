@@ -12,9 +12,6 @@ from nasion.pipeline.support.arrays import Floats, Ints, transformed
 from nasion.pipeline.support.notebook import ShownAsPicture
 from nasion.pipeline.support.open3d_loader import open3d_geometry
 
-# Once glibc has freed a block this large it keeps smaller ones, instead of faulting them in again for every frame.
-np.empty(2**23, np.uint8)
-
 
 @dataclass(frozen=True, repr=False)
 class RangeImage(ShownAsPicture):

@@ -67,4 +67,6 @@ def texture_of(
         corners = corners * known[:, None]
     if numbers.max() < 0:
         return None
-    return Texture(tuple(usable), coordinates.astype(np.float32), corners.astype(np.int32, copy=False), numbers)
+    return Texture(
+        tuple(usable), coordinates.astype(np.float32, copy=False), corners.astype(np.int32, copy=False), numbers
+    )

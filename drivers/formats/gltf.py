@@ -1,22 +1,23 @@
-"""glTF 2 and GLB, through trimesh, which gets only the geometry and no way to the disk or network."""
+"""glTF 2 and GLB, through trimesh, which is given no way to the disk or network."""
 
 import base64
 import json
 import struct
+from dataclasses import replace
 from io import BytesIO
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 from trimesh.exchange.gltf import load_gltf
-from trimesh.scene.transforms import SceneGraph
 
 from nasion.drivers.formats.base import Geometry, ReaderInput
+from nasion.drivers.formats.colours import as_colours, texture_image, texture_of
 from nasion.drivers.formats.errors import IncompleteScanError, ScanError, cut_short, damaged, library_errors
 from nasion.drivers.formats.parsing import limits
 from nasion.drivers.formats.parsing.placement import PlacedMesh, assembled
-from nasion.drivers.formats.parsing.polygons import checked
-from nasion.drivers.formats.references import contained_name
+from nasion.drivers.formats.references import MOST_FILES, contained_name
+from nasion.drivers.formats.trimesh_scene import placed_meshes
 
 _POINTS, _TRIANGLES, _STRIP, _FAN = 0, 4, 5, 6
 _PACKINGS = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
@@ -26,14 +27,14 @@ def read(file: ReaderInput) -> Geometry:
     with library_errors("glTF"):
         document, binary = _chunks(file.content) if b"glTF".startswith(file.content[:4]) else (_json(file.content), b"")
         _check_readable(document)
-        _keep_geometry(document)
+        textures = _simplify(document, file)
         _check_counts(document)
         buffers = {}
         for number, buffer in enumerate(document.get("buffers", [])):
             buffers[str(number)], buffer["uri"] = _buffer(file, buffer, binary), str(number)
         loaded = load_gltf(BytesIO(json.dumps(document).encode()), resolver=buffers, skip_materials=True)
-        points, triangles = assembled(_parts(loaded))
-    return Geometry(points, triangles, likely_units="m")
+        images = {number: _image(file, document, buffers, image) for number, image in textures.items()}
+        return replace(assembled(_parts(loaded, images)), likely_units="m")
 
 
 def _json(content: bytes) -> Any:
@@ -59,10 +60,12 @@ def _check_readable(document: Any) -> None:
         raise ScanError(f"its geometry is packed with {packings.pop()}; export it without compression")
 
 
-def _keep_geometry(document: Any) -> None:
-    """Leaves out all but positions and triangles, and refuses those that trimesh would drop or misread."""
-    for key in "images", "textures", "materials", "animations", "skins", "cameras", "extensions":
-        document.pop(key, None)
+def _simplify(document: Any, file: ReaderInput) -> dict[str, Any]:
+    """Leaves out what a scan does not need, and refuses geometry that trimesh would drop or misread.
+
+    Texture coordinates become custom attributes, which trimesh passes through. Returns each such attribute's image.
+    """
+    textures: dict[str, Any] = {}
     for node in document.get("nodes", []):
         node.pop("camera", None)
     for mesh in document.get("meshes", []):
@@ -72,12 +75,50 @@ def _keep_geometry(document: Any) -> None:
         ]
         for primitive in mesh["primitives"]:
             position = primitive["attributes"]["POSITION"]
-            primitive["attributes"] = {"POSITION": position}
+            kept = {"POSITION": position}
+            if file.pictures and "COLOR_0" in primitive["attributes"]:
+                kept["COLOR_0"] = primitive["attributes"]["COLOR_0"]
+            if file.pictures and "material" in primitive and len(textures) < MOST_FILES:
+                with file.optional("its texture"), library_errors("a material"):
+                    kept |= _texture_attribute(document, primitive, textures)
+            primitive["attributes"] = kept
             for key in "material", "extensions":
                 primitive.pop(key, None)
             accessor = document["accessors"][position]
             if primitive.get("mode") == _FAN or "sparse" in accessor or accessor.get("normalized"):
                 raise ScanError("it uses triangle fans, sparse or normalised points; export it as PLY or OBJ")
+    for key in "images", "textures", "materials", "animations", "skins", "cameras", "extensions":
+        document.pop(key, None)
+    return textures
+
+
+def _texture_attribute(document: Any, primitive: Any, textures: dict[str, Any]) -> dict[str, int]:
+    """A primitive's texture coordinates under a name that tells their image, which is added to `textures`."""
+    material = document["materials"][primitive["material"]]
+    older_form = material.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness", {}).get("diffuseTexture")
+    use = material.get("pbrMetallicRoughness", {}).get("baseColorTexture") or older_form
+    if not (use := use or material.get("emissiveTexture")):
+        return {}
+    moved = use.get("extensions", {}).get("KHR_texture_transform", {})
+    if moved.get("rotation") or any(moved.get("offset", ())) or set(moved.get("scale", [1])) != {1}:
+        raise ScanError("a texture transform moves it; export it with that transform applied")
+    texture = document["textures"][use["index"]]
+    source = texture.get("extensions", {}).get("EXT_texture_webp", texture)["source"]
+    accessor = primitive["attributes"][f"TEXCOORD_{use.get('texCoord', 0)}"]
+    textures[f"_IMAGE_{source}"] = document["images"][source]
+    return {f"_IMAGE_{source}": accessor}
+
+
+def _image(file: ReaderInput, document: Any, buffers: dict[str, Any], image: Any) -> bytes | None:
+    with file.optional("its texture"), library_errors("a picture"):
+        if "bufferView" in image:
+            view = document["bufferViews"][image["bufferView"]]
+            start = view.get("byteOffset", 0)
+            return texture_image(file, bytes(buffers[str(view["buffer"])][start : start + view["byteLength"]]))
+        address = image["uri"]
+        is_inline = address.startswith("data:")
+        return texture_image(file, base64.b64decode(address.partition(",")[2]) if is_inline else unquote(address))
+    return None
 
 
 def _check_counts(document: Any) -> None:
@@ -115,17 +156,19 @@ def _buffer(file: ReaderInput, buffer: Any, binary: bytes | memoryview) -> bytes
     return data
 
 
-def _parts(loaded: Any) -> list[PlacedMesh]:
-    graph = SceneGraph(loaded["base_frame"])
-    for edge in loaded["graph"]:
-        graph.update(**edge)
+def _parts(loaded: Any, images: dict[str, bytes | None]) -> list[PlacedMesh]:
     parts = []
-    for node in graph.nodes_geometry:
-        transform, name = graph[node]
-        shape = loaded["geometry"][name]
-        points = np.asarray(shape["vertices"], np.float64).reshape(-1, 3)
-        triangles = checked(np.reshape(shape.get("faces", ()), (-1, 3)), len(points))
-        if len(triangles) > 10 and not (triangles[-10:].any() and points[-30:].any()):
+    for part, shape in placed_meshes(loaded):
+        if len(part.triangles) > 10 and not (part.triangles[-10:].any() and part.points[-30:].any()):
             raise cut_short("its buffer ends in zero bytes")
-        parts.append(PlacedMesh(points, triangles, transform))
+        colours = np.asarray(shape.get("vertex_colors", ()))
+        if colours.shape in ((len(part.points), 3), (len(part.points), 4)):
+            part = part._replace(colours=as_colours(colours[:, :3]))
+        for name, values in shape.get("vertex_attributes", {}).items():
+            if name in images and values.shape[1:] == (2,):
+                # glTF counts from an image's top, and may write 1 as the largest value of a whole-number type.
+                one = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else 1
+                coordinates = values / (one, -one) + (0, 1)
+                part = part._replace(texture=texture_of([images[name]], coordinates, part.triangles))
+        parts.append(part)
     return parts

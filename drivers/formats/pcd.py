@@ -3,13 +3,16 @@
 import re
 import struct
 from itertools import accumulate
+from typing import Any
 
 import lzf
 import numpy as np
+from numpy.typing import NDArray
 
 from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import ScanError, cut_short, damaged, library_errors
 from nasion.drivers.formats.parsing import endings, limits, numbers
+from nasion.pipeline.support.arrays import Ints
 
 _END_OF_HEADER = re.compile(rb"^DATA[ \t]+(ascii|binary|binary_compressed)[ \t]*\r?\n", re.MULTILINE | re.IGNORECASE)
 _PAGE = 4096
@@ -20,7 +23,10 @@ def read(file: ReaderInput) -> Geometry:
     if not (end := _END_OF_HEADER.search(content, 0, limits.HEADER_BYTES.most)):
         raise cut_short("its header has no end") if len(content) < 1024 else damaged("it has no PCD header")
     count, names, types, repeats = _header(content[: end.start()])
-    encoding, wanted = end[1].lower(), [names.index(axis) for axis in "xyz"]
+    encoding = end[1].lower()
+    colour_fields = [names.index(name) for name in ("rgb", "rgba") if name in names and file.pictures]
+    wanted = [names.index(axis) for axis in "xyz"] + [i for i in colour_fields if types[i].itemsize == 4][:1]
+    points: NDArray[Any] | None = None
     offsets = [0, *accumulate(kind.itemsize * repeat for kind, repeat in zip(types, repeats, strict=True))]
     if encoding == b"ascii":
         text = file.text()
@@ -36,14 +42,23 @@ def read(file: ReaderInput) -> Geometry:
         paged = len(content) == _PAGE + count * offsets[-1] and any(content[end.end() - _PAGE :])
         start = _PAGE if paged and end.end() < _PAGE and not any(content[end.end() : _PAGE]) else end.end()
         x = wanted[0]
-        if wanted == [x, x + 1, x + 2] and types[x] == types[x + 1] == types[x + 2]:
-            rows = np.ndarray((count, 3), types[x], content, start + offsets[x], (offsets[-1], types[x].itemsize))
-            return Geometry(rows, likely_units="m")
+        if wanted[:3] == [x, x + 1, x + 2] and types[x] == types[x + 1] == types[x + 2]:
+            points = np.ndarray((count, 3), types[x], content, start + offsets[x], (offsets[-1], types[x].itemsize))
         columns = [np.ndarray(count, types[i], content, start + offsets[i], offsets[-1:]) for i in wanted]
     else:
         planes = _unpacked(content, end.end(), count * offsets[-1])
         columns = [np.frombuffer(planes, types[i], count, count * offsets[i]) for i in wanted]
-    return Geometry(np.stack(columns, axis=1, dtype=np.float64), likely_units="m")
+    if points is None:
+        points = np.stack(columns[:3], axis=1, dtype=np.float64)
+    return Geometry(points, likely_units="m", colours=_colours(columns[3]) if columns[3:] else None)
+
+
+def _colours(packed: NDArray[Any]) -> Ints:
+    """Each point's four bytes are blue, green, red and alpha. Text gives them as a whole number or as a float."""
+    if packed.itemsize == 8:
+        is_whole = bool(((packed == np.rint(packed)) & (packed >= 0) & (packed < 2**32)).all())
+        packed = packed.astype("<u4" if is_whole else "<f4")
+    return np.ascontiguousarray(packed).view(np.uint8).reshape(-1, 4)[:, 2::-1].copy()
 
 
 def _header(header: bytes) -> tuple[int, list[str], list[np.dtype], list[int]]:

@@ -1,17 +1,20 @@
-"""Stanford PLY: text and both byte orders; polygons, triangle strips, clouds and range grids."""
+"""Stanford PLY: text and both byte orders; polygons, triangle strips, clouds and range grids; colours and textures."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numba import boolean, int32, int64, uint8
 
 from nasion.drivers.formats.base import Geometry, ReaderInput
+from nasion.drivers.formats.colours import as_colours, texture_image, texture_of
 from nasion.drivers.formats.errors import ScanError, cut_short, damaged
 from nasion.drivers.formats.parsing import endings, limits, numbers
 from nasion.drivers.formats.parsing.polygons import checked, no_such_point, triangulate
+from nasion.drivers.formats.references import ply_textures
 from nasion.drivers.formats.units import units_in_comment
+from nasion.pipeline.scan import Texture
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.compiled import helper, kernel, reads, writes
 
@@ -21,11 +24,16 @@ _TYPES |= _OLD_TYPES | {"double": "f8"}
 _ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 _END_OF_HEADER = re.compile(rb"[\r\n]\s{0,8}end_header[ \t]*(\r\n|\n|\r)")
 _OUT_OF_RANGE = numbers.NO_SUCH_POINT
+_COLOUR_NAMES = [("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue"), ("r", "g", "b")]
+_TEXTURE_NAMES = [("s", "t"), ("u", "v"), ("texture_u", "texture_v")]
+
+# An element's values by property: (rows,) for a plain property, and (rows, length) for a list.
+Columns = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Property:
-    """Only a list has a `count_type`."""
+    """One column of an element. A list has a `count_type`, in which each row gives the list's length."""
 
     name: str
     type: str
@@ -34,6 +42,8 @@ class Property:
 
 @dataclass(frozen=True)
 class Element:
+    """A table in the file, such as the vertices or the faces."""
+
     name: str
     count: int
     properties: list[Property] = field(default_factory=list)
@@ -54,11 +64,15 @@ def read(file: ReaderInput) -> Geometry:
     points: Floats = np.empty((0, 3))
     triangles: Ints = np.empty((0, 3), np.int32)
     lists = {}
+    vertices: Columns = {}
+    faces: Columns = {}
     for element in elements:
         if element.name == "vertex":
-            points = _points(element, body)
-        elif _is_plain_face(element) and len(points) and (found := body.triangles(element)) is not None:
-            triangles = checked(found, len(points))
+            vertices = _vertex_columns(element, body)
+            points = np.stack([vertices[axis] for axis in "xyz"], axis=1, dtype=np.float64)
+        elif element.name == "face" and len(points) and (found := _triangle_columns(element, body)):
+            faces = found
+            triangles = checked(faces["corners"], len(points))
         else:
             lists[element.name] = body.indices(element)
     if body.has_more():
@@ -75,7 +89,10 @@ def read(file: ReaderInput) -> Geometry:
         endings.check_last_polygon(file.content, points, triangles)
     elif not order:
         endings.check_last_number(file.content)
-    return Geometry(points, triangles, likely_units=units_in_comment(header))
+    geometry = Geometry(points, triangles, likely_units=units_in_comment(header))
+    if not file.pictures:
+        return geometry
+    return replace(geometry, colours=_colours(vertices), texture=_texture(file, vertices, faces, triangles))
 
 
 def _header(header: bytes) -> tuple[str, list[Element]]:
@@ -102,20 +119,58 @@ def _header(header: bytes) -> tuple[str, list[Element]]:
     return order, elements
 
 
-def _is_plain_face(element: Element) -> bool:
-    return element.name == "face" and [bool(column.count_type) for column in element.properties] == [True]
-
-
-def _points(element: Element, body: "_BinaryBody | _TextBody") -> Floats:
+def _vertex_columns(element: Element, body: "_BinaryBody | _TextBody") -> Columns:
     names = [column.name for column in element.properties]
     if not {"x", "y", "z"} <= set(names) or any(column.count_type for column in element.properties):
         raise ScanError(
             "its vertices are not plain rows with x, y and z; export it as OBJ, or without extra attributes"
         )
-    columns, points = body.columns(element), np.empty((element.count, 3))
-    for axis, name in enumerate("xyz"):
-        points[:, axis] = columns[names.index(name)]
-    return points
+    if (columns := body.columns(element, [0] * len(names))) is None:
+        raise _too_few(element)
+    # Of two properties with one name, the first counts.
+    return dict(zip(names[::-1], columns[::-1], strict=True))
+
+
+def _triangle_columns(element: Element, body: "_BinaryBody | _TextBody") -> Columns | None:
+    """The usual faces, all at once, with their points as "corners". None unless every face is a triangle."""
+    lists = [column for column in element.properties if column.count_type and column.name != "texcoord"]
+    if len(lists) != 1 or lists[0].type.startswith("f"):
+        return None
+    names = ["corners" if column is lists[0] else column.name for column in element.properties]
+    lengths = [(3 if column is lists[0] else 6) if column.count_type else 0 for column in element.properties]
+    if (columns := body.columns(element, lengths)) is None:
+        return None
+    faces = dict(zip(names, columns, strict=True))
+    corners = columns[element.properties.index(lists[0])]
+    return faces | {"corners": corners.astype(np.int32 if corners.dtype.kind == "f" else lists[0].type, copy=False)}
+
+
+def _stacked(columns: Columns, choices: list[Any]) -> Any:
+    """The first of several sets of properties that the vertices have, side by side; None if they have none."""
+    names = next((names for names in choices if set(names) <= columns.keys()), None)
+    return names and np.stack([columns[name] for name in names], axis=1)
+
+
+def _colours(vertices: Columns) -> Ints | None:
+    values = _stacked(vertices, _COLOUR_NAMES)
+    return None if values is None else as_colours(values)
+
+
+def _texture(file: ReaderInput, vertices: Columns, faces: Columns, triangles: Ints) -> Texture | None:
+    """Texture coordinates stand with each face, as MeshLab writes them, or with each vertex."""
+    if not (addresses := ply_textures(file.content)):
+        return None
+    image_numbers = 0
+    if "texcoord" in faces and faces["texcoord"].shape == (len(triangles), 6):
+        coordinates = faces["texcoord"].reshape(-1, 2)
+        corners: Ints = np.arange(len(coordinates), dtype=np.int32).reshape(-1, 3)
+        if "texnumber" in faces:
+            image_numbers = faces["texnumber"].astype(np.int32)
+    elif (coordinates := _stacked(vertices, _TEXTURE_NAMES)) is not None:
+        corners = triangles
+    else:
+        return None
+    return texture_of([texture_image(file, address) for address in addresses], coordinates, corners, image_numbers)
 
 
 def _unstripped(strips: Ints) -> Ints:
@@ -128,29 +183,32 @@ def _too_few(element: Element) -> ScanError:
 
 
 class _BinaryBody:
+    """The elements of a binary file, read one after another."""
+
     def __init__(self, content: bytes, start: int, order: str) -> None:
-        self.content, self.position, self.order = content, start, order
+        self.content = content
+        self.position = start
+        self.order = order
 
-    def columns(self, element: Element) -> Any:
-        row = np.dtype([("", self.order + column.type) for column in element.properties])
-        start, self.position = self.position, self.position + element.count * row.itemsize
-        if self.position > len(self.content):
-            raise _too_few(element)
-        rows = np.frombuffer(self.content, row, element.count, start)
-        return [rows[name] for name in row.names or ()]
-
-    def triangles(self, element: Element) -> Ints | None:
-        """The usual faces, all at once; None, and nothing is taken, unless each has three corners."""
-        (column,) = element.properties
-        index = np.dtype(self.order + column.type)
-        row = np.dtype([("count", f"{self.order}{column.count_type}"), ("corners", f"V{3 * index.itemsize}")])
-        if index.kind == "f" or self.position + element.count * row.itemsize > len(self.content):
+    def columns(self, element: Element, lengths: list[int]) -> list[Any] | None:
+        """Each property's values, if every list has the length given for it (0 for no list). Else reads nothing."""
+        fields = []
+        for i, (column, length) in enumerate(zip(element.properties, lengths, strict=True)):
+            if length:
+                fields.append((f"length {i}", f"{self.order}{column.count_type}"))
+            # Numpy copies a list far quicker as one block of bytes than as numbers.
+            fields.append((str(i), f"V{length * int(column.type[1])}" if length else self.order + column.type))
+        row = np.dtype(fields)
+        if self.position + element.count * row.itemsize > len(self.content):
             return None
         rows = np.frombuffer(self.content, row, element.count, self.position)
-        if not (rows["count"] == 3).all():
+        if any(length and (rows[f"length {i}"] != length).any() for i, length in enumerate(lengths)):
             return None
         self.position += rows.nbytes
-        return rows["corners"].copy().view(index).astype(column.type, copy=False).reshape(-1, 3)
+        return [
+            rows[str(i)].copy().view(self.order + column.type).reshape(-1, length) if length else rows[str(i)]
+            for i, (column, length) in enumerate(zip(element.properties, lengths, strict=True))
+        ]
 
     def indices(self, element: Element) -> Ints:
         sizes = [(int((column.count_type or "u0")[1]), int(column.type[1])) for column in element.properties]
@@ -163,22 +221,22 @@ class _BinaryBody:
 
 
 class _TextBody:
+    """The elements of a text file, read one after another, with the methods of `_BinaryBody`."""
+
     def __init__(self, text: bytes, start: int) -> None:
         self.values = numbers.floats(text, start)
 
-    def columns(self, element: Element) -> Any:
-        width = len(element.properties)
-        rows, self.values = np.split(self.values, [element.count * width])
-        if len(rows) < element.count * width:
-            raise _too_few(element)
-        return rows.reshape(-1, width).T
-
-    def triangles(self, element: Element) -> Ints | None:
-        rows, rest = np.split(self.values, [4 * element.count])
-        if len(rows) < 4 * element.count or not (rows[::4] == 3).all():
+    def columns(self, element: Element, lengths: list[int]) -> list[Any] | None:
+        starts = np.cumsum([0, *(1 + length for length in lengths)])
+        values, rest = np.split(self.values, [element.count * starts[-1]])
+        if len(values) < element.count * starts[-1]:
+            return None
+        rows = values.reshape(-1, starts[-1])
+        cells = list(zip(starts, lengths, strict=False))
+        if any(length and (rows[:, start] != length).any() for start, length in cells):
             return None
         self.values = rest
-        return np.stack([rows[corner::4] for corner in (1, 2, 3)], axis=1, dtype=np.int32, casting="unsafe")
+        return [rows[:, start + 1 : start + 1 + length] if length else rows[:, start] for start, length in cells]
 
     def indices(self, element: Element) -> Ints:
         sizes = [(4 * bool(column.count_type), 4) for column in element.properties]

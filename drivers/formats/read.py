@@ -18,6 +18,7 @@ from nasion.drivers.formats.parsing.loading import load, unpacked
 from nasion.pipeline.conventions import MM_PER_UNIT, VIEWS, mm_per_unit
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.scan import Scan, mirror
+from nasion.pipeline.support.allocator import keep_freed_memory
 from nasion.pipeline.support.files import file_errors
 
 _SIGNATURES = {
@@ -100,6 +101,7 @@ def chosen_units(units: str | float | None) -> str | None:
 
 def _read(packed: ReaderInput, view: str | None, mirrored: bool) -> Scan:
     view = chosen(view, VIEWS, "view")
+    keep_freed_memory()
     try:
         file = replace(packed, content=unpacked(packed.content))
         # Numbers that are not finite are expected in files, and are dropped.

@@ -1,5 +1,6 @@
 """3MF, through trimesh. The format states its units."""
 
+from dataclasses import replace
 from io import BytesIO
 from zipfile import ZipFile
 
@@ -25,7 +26,7 @@ def read(file: ReaderInput) -> Geometry:
         with ZipFile(BytesIO(file.content)) as archive:
             limits.check_unpacking(len(file.content), sum(member.file_size for member in archive.infolist()))
         loaded = load_3MF(BytesIO(file.content), postprocess=False)
-        points, triangles = assembled([part for part, _ in placed_meshes(loaded)])
+        geometry = assembled([part for part, _ in placed_meshes(loaded)])
     units = _UNITS.get(loaded["metadata"].get("units"), "mm")
     # Millimetres are the default, which exporters write whatever the data.
-    return Geometry(points, triangles, units=None if units == "mm" else units, likely_units="mm")
+    return replace(geometry, units=None if units == "mm" else units, likely_units="mm")

@@ -1,4 +1,4 @@
-"""Numbers out of text, compiled. The loops that share `_decimal` are all here: see `pipeline.compiled`.
+"""Parsing numbers in text, quickly. The loops that share `_decimal` are all here: see `support.compiled`.
 
 Every loop checks each read against the end of the text and each write against its array's size. Positions are
 unsigned, which spares numba's test for negative indices.
@@ -7,15 +7,15 @@ unsigned, which spares numba's test for negative indices.
 from typing import Any
 
 import numpy as np
-from numba import float64, int32, int64, uint8, uint64
+from numba import boolean, float64, int32, int64, uint8, uint64
 
 from nasion.drivers.formats.errors import not_a_number
-from nasion.drivers.formats.parsing.limits import NUMBERS, TRIANGLES, Limit
+from nasion.drivers.formats.parsing.limits import NUMBERS, PICTURE_PIXELS, TRIANGLES, Limit
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.compiled import helper, kernel, reads, writes
 
 TAB, LF, CR, SPACE, QUOTE, HASH, PLUS, COMMA, MINUS, DOT, SLASH, ZERO, BACKSLASH = b'\t\n\r "#+,-./0\\'
-_A, _D, _E, _F, _I, _N, _Q, _X, _Z = b"adefinqxz"
+_A, _D, _E, _F, _I, _M, _N, _Q, _U, _X, _Z = b"adefimnquxz"
 _LOWER, _NINE = 32, ord("9")
 _ONE = np.uint64(1)
 _POWERS = 10.0 ** np.arange(309)
@@ -54,8 +54,18 @@ def _floats_and_rows(text: bytes, start: int, stop: int, row_starts: Ints) -> tu
 def indices(text: bytes, start: int, stop: int) -> Ints:
     """Whole numbers as VRML writes them. One too large for int32 becomes `NO_SUCH_POINT`."""
     check_count(text, start, stop, TRIANGLES, 4)
+    return _whole_numbers(text, start, stop, NO_SUCH_POINT)
+
+
+def packed_pixels(text: bytes, start: int, stop: int) -> Ints:
+    """The numbers of a VRML image, as int32 whose four bytes are a pixel's."""
+    check_count(text, start, stop, PICTURE_PIXELS, 1)
+    return _whole_numbers(text, start, stop, 2**32 - 1)
+
+
+def _whole_numbers(text: bytes, start: int, stop: int, largest: int) -> Ints:
     values = room_for(stop - start, np.int32)
-    count, position = _integers(as_array(text)[:stop], start, values)
+    count, position = _integers(as_array(text)[:stop], start, largest, values)
     if position < stop:
         raise not_a_number(text, position)
     return values[:count]
@@ -169,8 +179,8 @@ def _floats(text: Ints, at: Any, values: Floats, row_starts: Ints) -> Any:
     return int64(count), row_count, int64(at)
 
 
-@kernel(reads(uint8), uint64, writes(int32))
-def _integers(text: Ints, at: Any, values: Ints) -> Any:
+@kernel(reads(uint8), uint64, int64, writes(int32))
+def _integers(text: Ints, at: Any, largest: int, values: Ints) -> Any:
     end, count = uint64(len(text)), uint64(0)
     while at < end and count < uint64(len(values)):
         byte = text[at]
@@ -192,7 +202,7 @@ def _integers(text: Ints, at: Any, values: Ints) -> Any:
                 break
         if after == first:
             break
-        number = NO_SUCH_POINT if after - first > uint64(15) else min(int64(value), NO_SUCH_POINT)
+        number = largest if after - first > uint64(15) else min(int64(value), largest)
         values[count] = -number if byte == MINUS else number
         count, at = count + _ONE, after
     return int64(count), int64(at)
@@ -229,13 +239,16 @@ def _past_blanks(text: Ints, at: Any) -> Any:
     return min(at, end)
 
 
-@kernel(reads(uint8), reads(uint8), writes(float64), writes(int32))
-def keyword_lines(text: Ints, keyword: Ints, coordinates: Floats, corners: Ints) -> Any:
-    """OBJ and STL: three numbers from each line that starts with `keyword`, and a polygon from each `f` line.
+@kernel(reads(uint8), reads(uint8), int64, boolean, writes(float64), writes(int32))
+def keyword_lines(text: Ints, keyword: Ints, width: int, of_texture: bool, coordinates: Floats, corners: Ints) -> Any:
+    """OBJ and STL: `width` numbers from each line that starts with `keyword`, and a polygon from each `f` line.
 
-    Polygons count from 0 and end in -1. Returns the two arrays' counts, and the position of a fault or -1.
+    Polygons count from 0 and end in -1. With `of_texture` they are the indices after each corner's first slash, and
+    end in -2 minus the position of the last `usemtl` line, if there is one.
+    Returns the two arrays' counts, and the position of a fault or -1.
     """
     end, at, count, corner_count = uint64(len(text)), uint64(0), 0, 0
+    end_mark = -1
     while at < end:
         if text[at] <= SPACE:
             at += _ONE
@@ -246,7 +259,7 @@ def keyword_lines(text: Ints, keyword: Ints, coordinates: Floats, corners: Ints)
                 matches = False
             at += _ONE
         if matches and at - start == uint64(len(keyword)):
-            for _ in range(3):
+            for _ in range(width):
                 at = _past_blanks(text, at)
                 if at == end or count == len(coordinates):
                     return count, corner_count, int64(at)
@@ -264,15 +277,23 @@ def keyword_lines(text: Ints, keyword: Ints, coordinates: Floats, corners: Ints)
                 number, after = _digits(text, first, uint64(0))
                 if after == first or (after < end and text[after] > SLASH) or corner_count + 2 > len(corners):
                     return count, corner_count, int64(at)
-                index = count // 3 - int64(number) if text[at] == MINUS else int64(number) - 1
+                if of_texture:
+                    number = uint64(0)
+                    if after + _ONE < end and text[after] == SLASH:
+                        at = after + _ONE
+                        first = at + uint64(text[at] == MINUS)
+                        number, after = _digits(text, first, number)
+                index = count // width - int64(number) if text[at] == MINUS else int64(number) - 1
                 known = 0 <= index < NO_SUCH_POINT and number > 0 and after - first < uint64(16)
                 corners[corner_count] = index if known else NO_SUCH_POINT
                 while after < end and text[after] > HASH and text[after] != BACKSLASH:
                     after += _ONE
                 corner_count, at = corner_count + 1, _past_blanks(text, after)
             if corner_count < len(corners):
-                corners[corner_count] = -1
+                corners[corner_count] = end_mark
                 corner_count += 1
+        elif of_texture and at - start == uint64(6) and text[start] == _U and text[start + uint64(3)] == _M:
+            end_mark = -2 - int64(start)
         at = _end_of_line(text, at)
     return count, corner_count, -1
 

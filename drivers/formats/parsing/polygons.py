@@ -26,6 +26,15 @@ def triangulate(points: Floats, corners: Ints) -> Ints:
     return triangles
 
 
+def corner_positions(points: Floats, corners: Ints) -> Ints:
+    """Where in `corners` each corner (m, 3) of `triangulate`'s triangles stands, to look up what else a corner has."""
+    positions = np.arange(len(corners), dtype=np.int32)
+    if len(corners) % 4 == 0 and (corners[3::4] < 0).all() and np.count_nonzero(corners < 0) == len(corners) // 4:
+        return positions.reshape(-1, 4)[:, :3]
+    positions[corners < 0] = -1
+    return triangulate(np.take(points, corners, axis=0), positions)
+
+
 def checked(triangles: Ints, point_count: int) -> Ints:
     """Triangles from elsewhere, once their number and indices are known to be in range."""
     limits.TRIANGLES.check(len(triangles))

@@ -1,12 +1,14 @@
-"""VRML 1.0 and 2.0. `Inline` nodes and textures are never opened."""
+"""VRML 1.0 and 2.0. `Inline` nodes are never followed."""
 
 import re
+from dataclasses import replace
 
 from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.errors import ScanError, cut_short
 from nasion.drivers.formats.parsing.placement import assembled
 from nasion.drivers.formats.units import units_in_comment
 from nasion.drivers.formats.vrml import version1, version2
+from nasion.drivers.formats.vrml.appearance import Painter
 from nasion.drivers.formats.vrml.collector import ShapeCollector
 from nasion.drivers.formats.vrml.syntax import Node, Parser
 
@@ -16,7 +18,8 @@ _UNREAD_SHAPES = {"Box", "Cone", "Cube", "Cylinder", "Sphere", "Extrusion", "Tex
 
 def read(file: ReaderInput) -> Geometry:
     text = file.text()
-    parser, shapes = Parser(text), ShapeCollector(text)
+    parser = Parser(text)
+    shapes = ShapeCollector(text, Painter(file, text))
     root = parser.scene()
     # The nodes tell the version more surely than the first line, which may be missing.
     is_version1 = bool({"Separator", "Coordinate3"} & parser.kinds)
@@ -27,8 +30,7 @@ def read(file: ReaderInput) -> Geometry:
     (version1 if is_version1 else version2).gather(root, shapes)
     if not shapes.parts:
         raise _no_geometry(parser.kinds)
-    points, triangles = assembled(shapes.parts)
-    return Geometry(points, triangles, units="mm" if from_vivid else None, likely_units=units_in_comment(text))
+    return replace(assembled(shapes.parts), units="mm" if from_vivid else None, likely_units=units_in_comment(text))
 
 
 def _vivid_halving(root: Node, shapes: ShapeCollector) -> Node | None:
@@ -39,7 +41,7 @@ def _vivid_halving(root: Node, shapes: ShapeCollector) -> Node | None:
 
 
 def _has_vivid_layout(root: Node) -> bool:
-    """Knows a Vivid's export after a program has saved it again without its comments."""
+    """Whether the nodes nest as in a Vivid's export, which another program may have saved without its comments."""
     nodes = [root]
     for kind in "Separator", "Group", "Group", "Separator", "Coordinate3":
         nodes = [child for node in nodes for child in node.children if child.kind == kind]

@@ -1,4 +1,4 @@
-"""What a walk through either version of VRML gathers."""
+"""Collecting the shapes that a walk through either version of VRML comes upon."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from nasion.drivers.formats.errors import ScanError, damaged, line_at
 from nasion.drivers.formats.parsing import limits, numbers
 from nasion.drivers.formats.parsing.placement import IDENTITY, PlacedMesh
 from nasion.drivers.formats.parsing.polygons import triangulate
+from nasion.drivers.formats.vrml.appearance import Appearance, Painter
 from nasion.drivers.formats.vrml.syntax import Node, Numbers
 from nasion.pipeline.support.arrays import Floats, Ints
 
@@ -14,10 +15,11 @@ _SURFACES = {"IndexedFaceSet", "PointSet", "ElevationGrid"}
 
 
 class ShapeCollector:
-    """Each list of numbers is parsed once, however often it is used."""
+    """Parses shapes into `parts`. Each list of numbers is parsed once, however often it is used."""
 
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, text: bytes, painter: Painter) -> None:
         self.text = text
+        self._painter = painter
         self.parts: list[PlacedMesh] = []
         self._visits = self._triangle_count = 0
         self._points: dict[Numbers, Floats] = {}
@@ -53,23 +55,30 @@ class ShapeCollector:
             self._points[found] = values.reshape(-1, 3)
         return self._points[found]
 
-    def add_polygons(self, coordinates: object, corners: object, transform: Floats) -> None:
+    def add_polygons(self, coordinates: object, corners: object, transform: Floats, appearance: Appearance) -> None:
         """Coordinates without polygons are a cloud."""
         if not isinstance(coordinates, Numbers):
             return
         points = self.points(coordinates)
         if not isinstance(corners, Numbers):
-            self.add(points, NO_TRIANGLES, transform)
+            self.add(points, NO_TRIANGLES, transform, appearance)
             return
         if (coordinates, corners) not in self._triangles:
             self._triangles[coordinates, corners] = triangulate(points, numbers.indices(self.text, *corners))
-        self.add(points, self._triangles[coordinates, corners], transform)
+        self.add(points, self._triangles[coordinates, corners], transform, appearance, corners)
 
-    def add(self, points: Floats, triangles: Ints, transform: Floats) -> None:
+    def add(
+        self, points: Floats, triangles: Ints, transform: Floats, appearance: Appearance, corners: object = None
+    ) -> None:
         self._triangle_count += len(triangles)
         limits.TRIANGLES.check(self._triangle_count)
         if len(points):
-            self.parts.append(PlacedMesh(points, triangles, transform))
+            self.parts.append(self._painter.painted(PlacedMesh(points, triangles, transform), corners, appearance))
+
+    def moves_texture(self, translation: object, rotation: object, scale: object) -> bool:
+        """Whether the fields of a texture transform change anything."""
+        moves = any(self.values(translation, 0, 0) + self.values(rotation, 0))
+        return moves or self.values(scale, 1, 1) != [1, 1]
 
     def transform(
         self, translation: object, rotation: object, scale: object, orientation: object, centre: object

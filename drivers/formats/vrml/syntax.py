@@ -1,6 +1,6 @@
 """VRML text into a tree of nodes, by one grammar for versions 1.0 and 2.0.
 
-Lists of numbers are only located here. Most of them (normals, colours, textures) are never parsed.
+Lists of numbers are only located here. They are parsed later if they are needed, which normals never are.
 """
 
 import re
@@ -17,7 +17,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _LOOSE_NAME = re.compile(rb'[^\0- ,#"{}\[\]]+')
-_LOOKS = {b"appearance", b"material", b"texture", b"textureTransform", b"color", b"normal", b"texCoord"}
+_APPEARANCE_FIELDS = {b"appearance", b"material", b"texture", b"textureTransform", b"color", b"normal", b"texCoord"}
 _END_OF_LINE = re.compile(rb"[\r\n]|$")
 _DECLARATIONS = {b"field": True, b"exposedField": True, b"eventIn": False, b"eventOut": False}
 _NUMBER = b"0"
@@ -30,6 +30,12 @@ class Numbers(NamedTuple):
     stop: int
 
 
+class Word(NamedTuple):
+    """A field's flag, such as FALSE, or its first string, with the quotes."""
+
+    text: bytes
+
+
 class Is(NamedTuple):
     """In a prototype's body: the value of the prototype's field of this name."""
 
@@ -38,13 +44,14 @@ class Is(NamedTuple):
 
 @dataclass(eq=False)
 class Node:
-    """`fields` holds numbers and nodes; strings and flags never bear on geometry, and are left out.
+    """One node of the scene, with its fields by name.
 
-    `children` are version 1.0's, which stand in no field. `size` and `depth` count every reuse in full.
+    `children` are version 1.0's, which stand in no field. `size` and `depth` count the nodes within it, with every
+    reuse in full.
     """
 
     kind: str
-    fields: dict[str, "Numbers | Is | list[Node]"] = field(default_factory=dict)
+    fields: dict[str, "Numbers | Word | Is | list[Node]"] = field(default_factory=dict)
     children: list["Node"] = field(default_factory=list)
     prototype: "Node | None" = None
     size: int = 1
@@ -56,14 +63,17 @@ class Node:
 
 
 class Parser:
-    """`token` is the current word, bracket or string; `_NUMBER` at a number, and empty at the end."""
+    """Builds the tree of nodes. `token` is the current word, bracket or string, `_NUMBER`, or empty at the end."""
 
     def __init__(self, text: bytes) -> None:
         self.text = text
         self.kinds: set[str] = set()
         self.named: dict[bytes, Node] = {}
         self.prototypes: dict[bytes, Node] = {}
-        self.token, self.start, self.stop, self.words, self.depth = b"", 0, 0, 0, 0
+        self.token = b""
+        self.start = self.stop = 0
+        self.words = 0
+        self.depth = 0
 
     def scene(self) -> Node:
         root = Node("")
@@ -140,32 +150,37 @@ class Parser:
             start, stop = self.start, numbers.end_of_numbers(self.text, self.start)
             node.fields[key] = Numbers(start, stop)
             self._advance(max(stop, self.stop))
+        elif self.token.startswith(b'"'):
+            node.fields[key] = Word(self._advance())
         elif self.token == b"[":
             node.fields[key] = self._list()
         elif self.token == b"IS":
             self._advance()
             node.fields[key] = Is(self._name().decode("latin-1"))
-        elif self.token == b"USE" and name in _LOOKS:
+        elif self.token == b"USE" and name in _APPEARANCE_FIELDS:
             self._advance()
-            self._name(loosely=True)  # Defined or not, it moves no point.
+            # It moves no point, so a name that was never defined is no reason to refuse the file.
+            used = self.named.get(self._name(loosely=True))
+            node.fields[key] = [used] if used and used.size else []
         elif takes_nodes and self.token[:1] not in b'"(}]' and self.token not in _DECLARATIONS:
             word = self._name()
-            node.fields[key] = self._node(word) if word in (b"DEF", b"USE") or self.token == b"{" else []
+            node.fields[key] = self._node(word) if word in (b"DEF", b"USE") or self.token == b"{" else Word(word)
 
-    def _list(self) -> Numbers | list[Node]:
+    def _list(self) -> Numbers | Word | list[Node]:
         self._advance()
         if self.token == _NUMBER:
             start, stop = self.start, self._closing_bracket(self.start)
             self._advance(stop + 1)
             return Numbers(start, stop)
         holder = Node("[")
+        first = self.token
         while self.token != b"]":
             if self.token in (b"DEF", b"USE", b"PROTO", b"EXTERNPROTO", b"ROUTE") or self.token[:1] in b'"(|)':
                 self._statement(holder)
             elif (word := self._name()) and self.token == b"{":
                 holder.children += self._node(word)
         self._advance()
-        return holder.children
+        return Word(first) if first.startswith(b'"') and not holder.children else holder.children
 
     def _closing_bracket(self, position: int) -> int:
         while (bracket := self.text.find(b"]", position)) >= 0:

@@ -7,8 +7,9 @@ import numpy as np
 from nasion.drivers.formats.errors import ScanError
 from nasion.drivers.formats.parsing.placement import IDENTITY
 from nasion.drivers.formats.parsing.polygons import no_such_point
+from nasion.drivers.formats.vrml.appearance import Appearance
 from nasion.drivers.formats.vrml.collector import NO_TRIANGLES, ShapeCollector, check_hides_nothing
-from nasion.drivers.formats.vrml.syntax import Node
+from nasion.drivers.formats.vrml.syntax import Node, Word
 from nasion.pipeline.support.arrays import Floats
 
 _TRANSFORM_FIELDS = ("translation", "rotation", "scaleFactor", "scaleOrientation", "center")
@@ -16,8 +17,12 @@ _ALL_CHILDREN = -3
 
 
 class State(NamedTuple):
+    """What the nodes so far have set for the next shape."""
+
     transform: Floats = IDENTITY
     coordinates: object = None
+    appearance: Appearance = Appearance()
+    colours_are_per_point: bool = False
 
 
 def gather(root: Node, shapes: ShapeCollector) -> None:
@@ -47,10 +52,16 @@ def gather(root: Node, shapes: ShapeCollector) -> None:
                 case "Coordinate3":
                     state = state._replace(coordinates=get("point"))
                     unused.append(state)
+                case "Texture2" | "Texture2Transform" | "TextureCoordinate2" | "Material":
+                    state = state._replace(appearance=_changed(state.appearance, node, shapes))
+                case "MaterialBinding":
+                    binding = get("value")
+                    per_point = isinstance(binding, Word) and binding.text.startswith(b"PER_VERTEX")
+                    state = state._replace(colours_are_per_point=per_point)
                 case "IndexedFaceSet":
-                    shapes.add_polygons(state.coordinates, get("coordIndex"), state.transform)
+                    shapes.add_polygons(state.coordinates, get("coordIndex"), state.transform, _appearance(node, state))
                 case "PointSet":
-                    shapes.add(_point_set(shapes, node, state), NO_TRIANGLES, state.transform)
+                    shapes.add(_point_set(shapes, node, state), NO_TRIANGLES, state.transform, _appearance(node, state))
                 case "IndexedLineSet":
                     unused.clear()
                 case _:
@@ -61,7 +72,29 @@ def gather(root: Node, shapes: ShapeCollector) -> None:
     # An export of points alone may name no shape to draw them with.
     if not shapes.parts:
         for state in unused:
-            shapes.add_polygons(state.coordinates, None, state.transform)
+            shapes.add_polygons(state.coordinates, None, state.transform, Appearance())
+
+
+def _changed(appearance: Appearance, node: Node, shapes: ShapeCollector) -> Appearance:
+    get = node.fields.get
+    match node.kind:
+        case "Texture2":
+            has_file = get("filename", Word(b'""')) != Word(b'""')
+            return appearance._replace(image=get("filename" if has_file else "image"))
+        case "Texture2Transform":
+            is_moved = shapes.moves_texture(get("translation"), get("rotation"), get("scaleFactor"))
+            return appearance._replace(texture_is_moved=appearance.texture_is_moved or is_moved)
+        case "TextureCoordinate2":
+            return appearance._replace(texture_coordinates=get("point"))
+    return appearance._replace(colours=get("diffuseColor"))
+
+
+def _appearance(shape: Node, state: State) -> Appearance:
+    return state.appearance._replace(
+        texture_corners=shape.fields.get("textureCoordIndex"),
+        colours=state.appearance.colours if state.colours_are_per_point else None,
+        colour_corners=shape.fields.get("materialIndex"),
+    )
 
 
 def _matrix(shapes: ShapeCollector, found: object) -> Floats:

@@ -7,8 +7,9 @@ import numpy as np
 from nasion.drivers.formats.errors import damaged
 from nasion.drivers.formats.parsing import limits, numbers
 from nasion.drivers.formats.parsing.placement import IDENTITY
+from nasion.drivers.formats.vrml.appearance import Appearance
 from nasion.drivers.formats.vrml.collector import ShapeCollector, check_hides_nothing
-from nasion.drivers.formats.vrml.syntax import Is, Node, Numbers
+from nasion.drivers.formats.vrml.syntax import Is, Node, Numbers, Word
 from nasion.pipeline.support.arrays import Floats, Ints
 
 _TRANSFORM_FIELDS = ("translation", "rotation", "scale", "scaleOrientation", "center")
@@ -37,6 +38,12 @@ class Bound(NamedTuple):
             Bound(node, instance).expanded() for value, instance in found if isinstance(value, list) for node in value
         ]
 
+    def inside(self, *path: str) -> object:
+        """The field that is reached by following fields which each hold a node; None if one is missing."""
+        if len(path) == 1:
+            return self.get(path[0])
+        return next((node.inside(*path[1:]) for node in self.nodes(path[0])), None)
+
     def expanded(self) -> "Bound":
         """A prototype stands for the first node of its body."""
         bound = self
@@ -49,18 +56,19 @@ def gather(root: Node, shapes: ShapeCollector) -> None:
     _walk([Bound(node).expanded() for node in root.children], IDENTITY, 0, shapes)
 
 
-def _walk(nodes: list[Bound], transform: Floats, depth: int, shapes: ShapeCollector) -> None:
+def _walk(
+    nodes: list[Bound], transform: Floats, depth: int, shapes: ShapeCollector, parent: Bound | None = None
+) -> None:
     for bound in nodes:
         shapes.visit(depth)
-        inner, placed = [], transform
+        inner = []
+        placed = transform
         match bound.node.kind:
             case "Group" | "StaticGroup" | "Anchor" | "Billboard" | "Collision":
                 inner = bound.nodes("children")
             case "Transform":
-                inner, placed = (
-                    bound.nodes("children"),
-                    transform @ shapes.transform(*map(bound.get, _TRANSFORM_FIELDS)),
-                )
+                inner = bound.nodes("children")
+                placed = transform @ shapes.transform(*map(bound.get, _TRANSFORM_FIELDS))
             case "Switch":
                 which = shapes.whole_number(bound.get("whichChoice"), -1)
                 inner = bound.nodes("choice", "children")[which : which + 1] * (which >= 0)
@@ -70,9 +78,10 @@ def _walk(nodes: list[Bound], transform: Floats, depth: int, shapes: ShapeCollec
                 inner = bound.nodes("geometry")
             case "IndexedFaceSet" | "PointSet":
                 for coordinates in bound.nodes("coord"):
-                    shapes.add_polygons(coordinates.get("point"), bound.get("coordIndex"), transform)
+                    appearance = _appearance(parent or bound, bound, shapes)
+                    shapes.add_polygons(coordinates.get("point"), bound.get("coordIndex"), transform, appearance)
             case "ElevationGrid":
-                shapes.add(*_elevation_grid(bound, shapes), transform)
+                shapes.add(*_elevation_grid(bound, shapes), transform, Appearance())
             case "Script":
                 continue
             case _:
@@ -80,7 +89,20 @@ def _walk(nodes: list[Bound], transform: Floats, depth: int, shapes: ShapeCollec
                 continue
         # Nodes that an exporter put after a `children` without brackets.
         loose = [Bound(node, bound.instance).expanded() for node in bound.node.children]
-        _walk(inner + loose, placed, depth + 1, shapes)
+        _walk(inner + loose, placed, depth + 1, shapes, bound)
+
+
+def _appearance(shape: Bound, geometry: Bound, shapes: ShapeCollector) -> Appearance:
+    moves = (shape.inside("appearance", "textureTransform", name) for name in ("translation", "rotation", "scale"))
+    is_per_point = geometry.get("colorPerVertex") != Word(b"FALSE")
+    return Appearance(
+        image=shape.inside("appearance", "texture", "url") or shape.inside("appearance", "texture", "image"),
+        texture_coordinates=geometry.inside("texCoord", "point"),
+        texture_corners=geometry.get("texCoordIndex"),
+        texture_is_moved=shapes.moves_texture(*moves),
+        colours=geometry.inside("color", "color") if is_per_point else None,
+        colour_corners=geometry.get("colorIndex"),
+    )
 
 
 def _elevation_grid(grid: Bound, shapes: ShapeCollector) -> tuple[Floats, Ints]:
@@ -95,6 +117,5 @@ def _elevation_grid(grid: Bound, shapes: ShapeCollector) -> tuple[Floats, Ints]:
     row, column = np.divmod(number, max(columns, 1))
     first = number[(row < rows - 1) & (column < columns - 1)]
     steps = np.array([0, columns, columns + 1, 0, columns + 1, 1], np.int32) if len(first) else np.zeros(6, np.int32)
-    return np.stack([column * across, heights, row * along], axis=1, dtype=float), (first[:, None] + steps).reshape(
-        -1, 3
-    )
+    points = np.stack([column * across, heights, row * along], axis=1, dtype=float)
+    return points, (first[:, None] + steps).reshape(-1, 3)
