@@ -248,7 +248,7 @@ def keyword_lines(text: Ints, keyword: Ints, width: int, of_texture: bool, coord
     Returns the two arrays' counts, and the position of a fault or -1.
     """
     end, at, count, corner_count = uint64(len(text)), uint64(0), 0, 0
-    end_mark = -1
+    end_mark: Any = -1
     while at < end:
         if text[at] <= SPACE:
             at += _ONE
