@@ -8,7 +8,10 @@ if TYPE_CHECKING:
     from nasion.daemon.client.cursor import Gap
     from nasion.daemon.client.publisher import Publisher
     from nasion.daemon.client.subscriber import subscribe
-    from nasion.daemon.protocol.events import Entered, Erased, Event, Identified, Left, PersonChanged, Result
+    from nasion.daemon.evaluation.calibrate import calibrate
+    from nasion.daemon.evaluation.evaluate import evaluate
+    from nasion.daemon.evaluation.report.page import write_report
+    from nasion.daemon.protocol.events import Entered, Erased, Event, Identified, Left, PersonChanged, Result, Visit
 
 __all__ = [
     "Entered",
@@ -20,7 +23,11 @@ __all__ = [
     "PersonChanged",
     "Publisher",
     "Result",
+    "Visit",
+    "calibrate",
+    "evaluate",
     "subscribe",
+    "write_report",
 ]
 __getattr__, __dir__ = lazy_exports(
     __name__,
@@ -28,6 +35,9 @@ __getattr__, __dir__ = lazy_exports(
         "client.cursor": ["Gap"],
         "client.publisher": ["Publisher"],
         "client.subscriber": ["subscribe"],
-        "protocol.events": ["Entered", "Erased", "Event", "Identified", "Left", "PersonChanged", "Result"],
+        "evaluation.calibrate": ["calibrate"],
+        "evaluation.evaluate": ["evaluate"],
+        "evaluation.report.page": ["write_report"],
+        "protocol.events": ["Entered", "Erased", "Event", "Identified", "Left", "PersonChanged", "Result", "Visit"],
     },
 )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from nasion.pipeline.gallery.identifier import Identifier
     from nasion.pipeline.picture import Picture
     from nasion.pipeline.range_image import RangeImage
-    from nasion.pipeline.scan import Mesh
+    from nasion.pipeline.scan import Mesh, Texture
 
 __all__ = [
     "Camera",
@@ -26,20 +26,21 @@ __all__ = [
     "NasionError",
     "Picture",
     "RangeImage",
+    "Texture",
     "enrol",
 ]
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
+        "camera": ["Camera"],
         "detection.detector": ["Detector"],
         "errors": ["NasionError"],
         "face": ["Face"],
         "gallery.enrolment": ["enrol"],
         "gallery.gallery": ["Gallery"],
         "gallery.identifier": ["Identifier"],
-        "camera": ["Camera"],
         "picture": ["Picture"],
         "range_image": ["RangeImage"],
-        "scan": ["Mesh"],
+        "scan": ["Mesh", "Texture"],
     },
 )

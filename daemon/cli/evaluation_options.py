@@ -4,13 +4,10 @@ from collections.abc import Sequence
 
 import click
 
-from nasion.daemon.batch.job import FindFaces, Found
+from nasion.daemon.batch.job import Found
 from nasion.daemon.batch.results import FileResult
-from nasion.daemon.batch.runner import BatchOptions, run_files
 from nasion.daemon.cli import options
-from nasion.daemon.cli.output import print_lines
-from nasion.pipeline.errors import NasionError
-from nasion.pipeline.metrics.trials import LabelledScan
+from nasion.daemon.cli.output import REFUSED, print_lines
 
 MOST_LINES_PRINTED = 10
 
@@ -36,14 +33,13 @@ labelled_options = options.together(
 
 
 def warn_of(faults: Sequence[object]) -> None:
+    """Print the first few of these on standard error."""
     more = len(faults) - MOST_LINES_PRINTED
     if faults:
         print_lines([*map(str, faults[:MOST_LINES_PRINTED]), *([f"and {more:,} more"] if more > 0 else [])], err=True)
 
 
-def find_in_scans(job: FindFaces, scans: Sequence[LabelledScan], batch: BatchOptions) -> list[FileResult[Found]]:
-    outcomes = list(run_files(job, [scan.source for scan in scans], Found, batch, prints=False))
-    warn_of([f"{outcome.source}: refused: {outcome.error}" for outcome in outcomes if outcome.error])
-    if not any(outcome.value and outcome.value.faces for outcome in outcomes):
-        raise NasionError("no face was found in any scan: `nasion inspect FILE` shows how one is read")
-    return outcomes
+def exit_if_any_was_refused(files: Sequence[FileResult[Found]]) -> None:
+    if refused := [f"{file.source}: refused: {file.error}" for file in files if file.error]:
+        warn_of(refused)
+        raise click.exceptions.Exit(REFUSED)

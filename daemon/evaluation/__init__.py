@@ -1,1 +1,1 @@
-"""What `evaluate` reads and writes: labelled sets of scan files, and the report."""
+"""Measuring error rates on labelled scan files, and fitting a method to them."""

@@ -1,30 +1,30 @@
-"""An evaluation's findings, and their forms as JSON and CSV."""
+"""An evaluation's findings, and their forms as JSON and as text."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nasion.daemon.batch.inputs import ReadOptions
 from nasion.daemon.batch.job import Found
 from nasion.daemon.batch.results import FileResult
-from nasion.daemon.batch.runner import with_progress
-from nasion.pipeline.gallery.names import spreadsheet_text
-from nasion.pipeline.metrics.label_doubts import LabelDoubt, label_doubts
-from nasion.pipeline.metrics.rates import Estimate, Rates, measure
-from nasion.pipeline.metrics.scoring import Decisions, Scored, decide, score
+from nasion.daemon.evaluation.scans import failures
+from nasion.pipeline.metrics.label_doubts import LabelDoubt
+from nasion.pipeline.metrics.rates import Estimate, Rates
+from nasion.pipeline.metrics.scoring import Decisions, Scored
 from nasion.pipeline.metrics.trials import Trials
-from nasion.pipeline.verification.method import Verifier
 
-MOST_TAGS = 60
-_ROWS_PER_WRITE = 100_000
+WHY_NAMED_DIFFERS = (
+    "Fewer scans are named than the misses suggest. A miss rate is for one comparison, at the best threshold for these "
+    "very scans. Naming searches everybody, so its threshold is stricter, is fixed beforehand with a safety margin, "
+    "and leaves poor scans undecided."
+)
 
 
 @dataclass(frozen=True)
 class MethodResult:
-    """`decisions` are made for a search, not for pairs."""
+    """One method's scores and error rates. `decisions` is None for trials that are pairs and not a search."""
 
     method: str
     scored: Scored
@@ -39,9 +39,40 @@ class MethodResult:
             "model_id": self.scored.verifier.model_id,
             **rates_summary(self.rates),
             "decisions": self.decisions and asdict(self.decisions),
-            "label_doubts": self.label_doubts,
+            "label_doubts": [asdict(doubt) for doubt in self.label_doubts],
             "tags": {tag: rates_summary(rates) for tag, rates in self.by_tag.items()},
         }
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What `evaluate` found. `files` go with `trials.scans`, and `settings` say how it was run."""
+
+    title: str
+    trials: Trials
+    files: list[FileResult[Found]]
+    results: list[MethodResult]
+    false_accept_rate: float
+    reading: ReadOptions
+    settings: dict[str, str]
+
+    @property
+    def people(self) -> int:
+        return len({scan.person for scan in self.trials.scans})
+
+    @property
+    def label_doubts(self) -> list[LabelDoubt]:
+        """Each pair of people who may be one, as the first method to doubt them saw it."""
+        doubts: dict[tuple[str, str], LabelDoubt] = {}
+        for result in self.results:
+            for doubt in result.label_doubts:
+                doubts.setdefault(doubt.people, doubt)
+        return list(doubts.values())
+
+    def summaries(self) -> list[dict[str, Any]]:
+        """Each method's figures, as `nasion evaluate --json` prints them."""
+        counts = {"people": self.people, "scans": len(self.files), "scans_without_face": len(failures(self.files))}
+        return [result.summary() | counts for result in self.results]
 
 
 def rates_summary(rates: Rates) -> dict[str, Any]:
@@ -52,62 +83,6 @@ def rates_summary(rates: Rates) -> dict[str, Any]:
         "misses_at_false_accept_rate": {f"{rate:g}": asdict(misses) for rate, misses in rates.misses.items()},
         "rank1": rates.first_rank and asdict(rates.first_rank),
     }
-
-
-def judge(
-    method: str,
-    verifier: Verifier,
-    trials: Trials,
-    outcomes: Sequence[FileResult[Found]],
-    false_accept_rate: float,
-    threads: int,
-) -> MethodResult:
-    """Each scan counts with its best face."""
-    faces = [outcome.value.faces[0] if outcome.value and outcome.value.faces else None for outcome in outcomes]
-    scored = score(
-        trials, verifier, [face.templates[method] if face else None for face in faces], with_progress, threads
-    )
-    rates = measure(scored)
-    assert rates is not None
-    tags = sorted({tag for tags in trials.tags for tag in tags})[:MOST_TAGS]
-    measured = ((tag, measure(scored, trials.with_tag(tag))) for tag in with_progress(tags, len(tags), "Tags"))
-    qualities = [face.report.quality.score if face else 0.0 for face in faces]
-    decisions = decide(scored, qualities, false_accept_rate) if trials.is_search else None
-    by_tag = {tag: found for tag, found in measured if found}
-    return MethodResult(method, scored, rates, by_tag, decisions, label_doubts(scored, false_accept_rate))
-
-
-def doubts_of(results: Sequence[MethodResult]) -> list[LabelDoubt]:
-    """Each pair of people once, as the first method to doubt them saw it."""
-    doubts: dict[tuple[str, str], LabelDoubt] = {}
-    for result in results:
-        for doubt in result.label_doubts:
-            doubts.setdefault(doubt.people, doubt)
-    return list(doubts.values())
-
-
-def failures(outcomes: Sequence[FileResult[Found]]) -> list[tuple[str, str]]:
-    """Each scan that gave no face, and why."""
-    return [(o.source, o.error or "no face was found") for o in outcomes if not (o.value and o.value.faces)]
-
-
-def write_scores(file: Path, trials: Trials, results: Sequence[MethodResult]) -> None:
-    """A row a trial and a column a method. A score is empty where either side has no face."""
-    scans = [(spreadsheet_text(scan.source), spreadsheet_text(scan.person)) for scan in trials.scans]
-    enrolled = [(";".join(scans[n][0] for n in numbers), scans[numbers[0]][1]) for numbers in trials.references]
-    tags = [spreadsheet_text(";".join(tags)) for tags in trials.tags]
-    with file.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream)
-        heading = "probe", "probe_person", "enrolled", "enrolled_person", "tags", "same"
-        writer.writerow([*heading, *(result.method for result in results)])
-        for start in range(0, len(trials.probe), _ROWS_PER_WRITE):
-            part = np.s_[start : start + _ROWS_PER_WRITE]
-            labels = (a[part].tolist() for a in (trials.probe, trials.reference, trials.tagged, trials.genuine))
-            scores = (["" if s == -np.inf else f"{s:.6g}" for s in r.scored.scores[part].tolist()] for r in results)
-            writer.writerows(
-                (*scans[probe], *enrolled[reference], tags[tagged], int(same), *scored)
-                for probe, reference, tagged, same, *scored in zip(*labels, *scores, strict=True)
-            )
 
 
 def percent(share: float) -> str:

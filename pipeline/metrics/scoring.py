@@ -1,6 +1,5 @@
 """Running trials through a verifier, and what a station would have decided on them."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nasion.pipeline.face import Quality
 from nasion.pipeline.gallery.identifier import Identifier
 from nasion.pipeline.gallery.snapshot import Snapshot
 from nasion.pipeline.methods import Verifier
@@ -26,7 +26,10 @@ def no_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Item]
 
 @dataclass(frozen=True)
 class Scored:
-    """`scores` has one a trial, and minus infinity where either side has no face. `references` have rows `rows`."""
+    """Trials with their scores, which are minus infinity where either side has no face.
+
+    `rows` gives the row of `references` for each of `trials.references`, or -1 if its scans show no face.
+    """
 
     trials: Trials
     verifier: Verifier
@@ -37,8 +40,27 @@ class Scored:
 
 
 @dataclass(frozen=True)
+class WrongName:
+    """A scan of `person` that was `named` as somebody else. `as_stranger` says that `person` was not enrolled."""
+
+    scan: str
+    person: str
+    named: str
+    enrolled_scan: str
+    as_stranger: bool
+
+    def __str__(self) -> str:
+        when = f" when {self.person} is not enrolled" if self.as_stranger else ""
+        return f"{self.scan}, of {self.person}, is named {self.named} (enrolled from {self.enrolled_scan}){when}."
+
+
+@dataclass(frozen=True)
 class Decisions:
-    """Counts over the probes of enrolled people, and over every probe met as a stranger: with its person taken out."""
+    """What a station would have decided.
+
+    The counts up to `no_face` are of the probes of enrolled people. For `strangers`, every probe is tried again with
+    its own person taken out of the gallery.
+    """
 
     probes: int
     named: int
@@ -48,6 +70,7 @@ class Decisions:
     no_face: int
     strangers: int
     strangers_named: int
+    wrong_names: list[WrongName]
 
 
 def score(
@@ -57,7 +80,7 @@ def score(
     progress: Progress = no_progress,
     threads: int = 1,
 ) -> Scored:
-    """`templates` has one a scan, and None where no face was found."""
+    """Score every trial. `templates` has one for each scan, or None where no face was found."""
 
     def describe(scans: tuple[int, ...]) -> Floats | None:
         found = [template for scan in scans if (template := templates[scan]) is not None]
@@ -89,7 +112,7 @@ def score(
 def in_threads(
     function: Callable[[Item], Value], items: Sequence[Item], threads: int, progress: Progress, label: str
 ) -> list[Value]:
-    """A verifier's arithmetic releases the interpreter's lock, so threads share it out without copying references."""
+    """Map a function over items in threads. These run in parallel, since a verifier releases the interpreter's lock."""
     pool = ThreadPoolExecutor(threads)
     try:
         return list(progress(pool.map(function, items), len(items), label))
@@ -98,7 +121,7 @@ def in_threads(
 
 
 def ranks(scored: Scored) -> Floats:
-    """Where each genuine trial of a search came: 1 is first, ties count against it, and infinity is nowhere."""
+    """The rank of each genuine trial of a search: 1 is first, ties count against it, and infinity is nowhere."""
     trials = scored.trials
     table = scored.scores.reshape(-1, len(trials.references))
     probes, own = np.nonzero(trials.genuine.reshape(table.shape))
@@ -106,10 +129,11 @@ def ranks(scored: Scored) -> Floats:
     return np.where(np.isfinite(own_scores), (table[probes] >= own_scores[:, None]).sum(axis=1), np.inf)
 
 
-def decide(scored: Scored, qualities: Sequence[float], false_accept_rate: float) -> Decisions:
+def decide(scored: Scored, qualities: Sequence[Quality | None], false_accept_rate: float) -> Decisions:
     """Put each probe of a search to the `Identifier` that a station with these people would have."""
-    trials, verifier = scored.trials, scored.verifier
-    enrolled = [trials.scans[scans[0]].person for scans in trials.references]
+    trials = scored.trials
+    verifier = scored.verifier
+    enrolled = {trials.scans[scans[0]].person: trials.scans[scans[0]].source for scans in trials.references}
     people = [person for person, row in zip(enrolled, scored.rows, strict=True) if row >= 0]
 
     def identifier(left_out: str | None = None) -> Identifier:
@@ -117,20 +141,28 @@ def decide(scored: Scored, qualities: Sequence[float], false_accept_rate: float)
         snapshot = Snapshot(0, "", verifier.model_id, [people[row] for row in kept], scored.references[kept])
         return Identifier(snapshot, false_accept_rate, verifier)
 
-    everyone, counts, expected = identifier(), Counter[str](), set(enrolled)
+    everyone = identifier()
+    counts = dict.fromkeys(["probes", "named", "wrong", "unknown", "undecided", "no_face", "strangers"], 0)
+    wrong_names = []
     for probe in np.unique(trials.probe).tolist():
-        person, template = trials.scans[probe].person, scored.templates[probe]
-        counts["probes"] += person in expected
-        if template is None:
-            counts["no_face"] += person in expected
+        scan = trials.scans[probe]
+        template = scored.templates[probe]
+        quality = qualities[probe]
+        counts["probes"] += scan.person in enrolled
+        if template is None or quality is None:
+            counts["no_face"] += scan.person in enrolled
             continue
-        identity = everyone.decide(template, qualities[probe], top=2)
-        if person in expected:
-            right = "named" if identity.person_id == person else "wrong"
-            counts[right if identity.decision == "match" else identity.decision] += 1
+        identity = everyone.decide(template, quality, top=2)
+        if scan.person in enrolled:
+            named = identity.person_id
+            counts[identity.decision if named is None else "named" if named == scan.person else "wrong"] += 1
+            if named and named != scan.person:
+                wrong_names.append(WrongName(scan.source, scan.person, named, enrolled[named], as_stranger=False))
         counts["strangers"] += 1
         # Taking a person out copies the gallery, so it is done only where someone else is within reach of a match.
         within_reach = verifier.threshold(template, min(2 * false_accept_rate / max(len(people), 1), 0.5))
-        if any(other.person_id != person and other.score >= within_reach for other in identity.candidates):
-            counts["strangers_named"] += identifier(person).decide(template, qualities[probe]).decision == "match"
-    return Decisions(**{name: counts[name] for name in Decisions.__dataclass_fields__})
+        could_match = any(c.person_id != scan.person and c.score >= within_reach for c in identity.candidates)
+        if could_match and (named := identifier(scan.person).decide(template, quality).person_id):
+            wrong_names.append(WrongName(scan.source, scan.person, named, enrolled[named], as_stranger=True))
+    strangers_named = sum(wrong.as_stranger for wrong in wrong_names)
+    return Decisions(**counts, strangers_named=strangers_named, wrong_names=wrong_names)

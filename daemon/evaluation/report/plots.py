@@ -1,99 +1,130 @@
-"""Line plots as inline SVG. The page's style sheet gives them their colours."""
+"""The report's plots, as inline SVG."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from html import escape
+import io
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
+from scipy.special import ndtr, ndtri
 
-from nasion.pipeline.support.arrays import Flags, Floats
+from nasion.daemon.evaluation.results import MethodResult
+from nasion.pipeline.metrics.rates import Rates
 
-WIDTH, HEIGHT = 480, 340
-_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 462, 12, 290
+# One for each method in turn. They can be read on the light page and on the dark one.
+COLOURS = ("#3b7fe8", "#e0821e", "#1fa578", "#a66be0", "#d6558c")
+_GREY = "#8d97a6"
+_DET_TICKS = (1e-7, 1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
+_MOST_RANKS = 200
+_PERCENT = FuncFormatter(lambda share, _: np.format_float_positional(round(share * 100, 8), trim="-"))
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "nasion",
+    "font.family": "sans-serif",
+    "axes.grid": True,
+    "axes.edgecolor": "none",
+    "grid.color": _GREY,
+    "grid.alpha": 0.3,
+    "xtick.bottom": False,
+    "ytick.left": False,
+    "lines.linewidth": 2,
+}
 
 
-@dataclass(frozen=True)
-class Axis:
-    """It runs from its first tick to its last. Values beyond those are drawn at the ends."""
-
+class Plot(NamedTuple):
     title: str
-    ticks: Sequence[float]
-    stretch: Callable[[Floats], Floats] = np.asarray
-    is_share: bool = True
-
-    def place(self, values: Floats | Sequence[float], start: float, end: float) -> Floats:
-        low, high = self.stretch(np.array([self.ticks[0], self.ticks[-1]], float))
-        stretched = self.stretch(np.clip(np.asarray(values, float), self.ticks[0], self.ticks[-1]))
-        return start + (stretched - low) / (high - low) * (end - start)
-
-    def reaches(self, values: Floats) -> Flags:
-        """False for a line's points that lie, like both their neighbours, beyond one end."""
-        side = np.pad(np.sign(values - np.clip(values, self.ticks[0], self.ticks[-1])), 1, "edge")
-        return (side[1:-1] == 0) | (side[:-2] != side[1:-1]) | (side[2:] != side[1:-1])
-
-    def label(self, tick: float) -> str:
-        return np.format_float_positional(round(tick * 100 if self.is_share else tick, 8), trim="-")
+    note: str
+    svg: str
 
 
-@dataclass(frozen=True)
-class Line:
-    """`style` is a class of the style sheet. `dot` marks one point."""
-
-    style: str
-    x: Floats
-    y: Floats
-    dot: tuple[float, float] | None = None
+def colour_of(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
 
 
-def log_shares(title: str, smallest: float) -> Axis:
-    first = min(int(np.floor(np.log10(smallest))), -1)
-    return Axis(title, [10.0**power for power in range(first, 1)], np.log10)
+@rc_context(_STYLE)
+def curves(rates: Sequence[Rates]) -> list[Plot]:
+    """The DET and ROC curves of all methods, and for a search their CMC curves."""
+    rarest = 1 / rates[0].impostor_trials
+    most_missed = max(float(each.curve[1, each.curve[0] <= rarest].min()) for each in rates)
+    det = _axes("False accepts, %", "Misses, %")
+    roc = _axes("False accepts, %", "True accepts, %")
+    across = _det_ticks(rarest, 0.5)
+    up = _det_ticks(1 / rates[0].genuine_trials, most_missed)
+    # On these scales, normally distributed scores give straight lines.
+    det.set_xscale("function", functions=(ndtri, ndtr))
+    det.set_yscale("function", functions=(ndtri, ndtr))
+    det.set(xlim=(across[0], across[-1]), ylim=(up[0], up[-1]), xticks=across, yticks=up)
+    roc.set(xscale="log", xlim=(min(rarest, 0.1), 1), ylim=(min(1 - most_missed, 0.95), 1))
+    for number, each in enumerate(rates):
+        accepted, missed = np.column_stack([(1, each.curve[1, 0]), each.curve])
+        style: dict[str, Any] = {"color": colour_of(number), "drawstyle": "steps-pre", "clip_on": False}
+        det.plot(accepted.clip(across[0], across[-1]), missed.clip(up[0], up[-1]), **style)
+        equal = each.equal_error.value
+        det.plot(np.clip(equal, across[0], across[-1]), np.clip(equal, up[0], up[-1]), "o", **style)
+        roc.plot(accepted.clip(*roc.get_xlim()), (1 - missed).clip(*roc.get_ylim()), **style)
+    plots = [
+        Plot("DET", "lower left is better; dots mark equal error", _svg(det, percent_across=True)),
+        Plot("ROC", "upper left is better", _svg(roc, percent_across=True)),
+    ]
+    found = [each.within_rank[:_MOST_RANKS] for each in rates if each.within_rank is not None]
+    if found and len(found[0]) > 1:
+        cmc = _axes("Rank", "Probes, %")
+        last = len(found[0])
+        ticks = [*(rank for rank in (1, 2, 5, 10, 20, 50, 100) if rank * 1.25 < last), last]
+        cmc.set(xscale="log", xlim=(1, last), ylim=(min(0.95, *(shares[0] for shares in found)), 1))
+        cmc.set_xticks(ticks, map(str, ticks))
+        for number, shares in enumerate(found):
+            cmc.step(np.arange(last) + 1, shares, where="post", color=colour_of(number), clip_on=False)
+        plots.append(Plot("CMC", "probes whose person is found by each rank", _svg(cmc)))
+    return plots
 
 
-def normal_deviates(title: str, smallest: float, largest: float) -> Axis:
-    """The axis of a DET plot, on which normally distributed scores give straight lines."""
-    ticks = [1e-7, 1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95]
-    first = max([0, *(number for number, tick in enumerate(ticks) if tick <= min(smallest, 0.01))])
-    last = min([len(ticks) - 1, *(number for number, tick in enumerate(ticks) if tick >= max(largest, 0.5))])
-    return Axis(title, ticks[first : last + 1], ndtri)
+@rc_context(_STYLE)
+def histograms(results: Sequence[MethodResult]) -> list[Plot]:
+    """Each method's scores, for trials of two people and of one."""
+    plots = []
+    for number, result in enumerate(results):
+        scores = result.scored.scores
+        genuine = result.scored.trials.genuine
+        kinds = {
+            _GREY: scores[~genuine & np.isfinite(scores)],
+            colour_of(number): scores[genuine & np.isfinite(scores)],
+        }
+        if not all(map(len, kinds.values())):
+            continue
+        axes = _axes("Score", "Trials of that kind, %")
+        lowest = float(min(np.quantile(part, 0.05) for part in kinds.values()))
+        edges = np.histogram_bin_edges([lowest, scores.max()], 48)
+        for colour, part in kinds.items():
+            axes.stairs(np.histogram(part, edges)[0] / len(part), edges, fill=True, color=colour, alpha=0.6)
+        plots.append(Plot(result.method, "two people in grey, one person in colour", _svg(axes)))
+    return plots
 
 
-def linear(title: str, low: float, high: float, is_share: bool = True) -> Axis:
-    """About five round ticks that cover the range."""
-    span = (high - low) or 1.0
-    power = 10 ** np.floor(np.log10(span / 6))
-    step = next(power * factor for factor in (1, 2, 5, 10, 20) if span / (power * factor) <= 6)
-    first, last = int(np.floor(low / step + 1e-9)), int(np.ceil(high / step - 1e-9))
-    return Axis(title, [step * number for number in range(first, max(last, first + 1) + 1)], is_share=is_share)
+def _det_ticks(smallest: float, largest: float) -> list[float]:
+    first = max((tick for tick in _DET_TICKS if tick <= min(smallest, 0.01)), default=_DET_TICKS[0])
+    last = min((tick for tick in _DET_TICKS if tick >= max(largest, 0.5)), default=_DET_TICKS[-1])
+    return [tick for tick in _DET_TICKS if first <= tick <= last]
 
 
-def log_ranks(title: str, last: int) -> Axis:
-    ticks = [rank for rank in (1, 2, 5, 10, 20, 50, 100) if rank * 1.25 < last]
-    return Axis(title, [*ticks, last], np.log10, is_share=False)
+def _axes(across: str, up: str) -> Axes:
+    axes = Figure(figsize=(4.6, 3.3)).add_axes((0.14, 0.15, 0.82, 0.82))
+    axes.set(xlabel=across, ylabel=up)
+    return axes
 
 
-def plot(name: str, x: Axis, y: Axis, lines: Sequence[Line]) -> str:
-    parts = []
-    for tick, at in zip(x.ticks, x.place(x.ticks, _LEFT, _RIGHT), strict=True):
-        parts.append(f'<path class="grid" d="M{at:.1f} {_TOP}V{_BOTTOM}"/>')
-        parts.append(f'<text x="{at:.1f}" y="{_BOTTOM + 19}" text-anchor="middle">{x.label(tick)}</text>')
-    for tick, at in zip(y.ticks, y.place(y.ticks, _BOTTOM, _TOP), strict=True):
-        parts.append(f'<path class="grid" d="M{_LEFT} {at:.1f}H{_RIGHT}"/>')
-        parts.append(f'<text x="{_LEFT - 8}" y="{at + 4:.1f}" text-anchor="end">{y.label(tick)}</text>')
-    for line in lines:
-        shown = x.reaches(line.x)
-        points = zip(x.place(line.x[shown], _LEFT, _RIGHT), y.place(line.y[shown], _BOTTOM, _TOP), strict=True)
-        parts.append(f'<polyline class="{line.style}" points="{" ".join(f"{a:.1f},{b:.1f}" for a, b in points)}"/>')
-        if line.dot:
-            (across,), (up,) = x.place(line.dot[:1], _LEFT, _RIGHT), y.place(line.dot[1:], _BOTTOM, _TOP)
-            parts.append(f'<circle class="{line.style}" cx="{across:.1f}" cy="{up:.1f}" r="4.5"/>')
-    middle = f"translate(14 {(_TOP + _BOTTOM) / 2}) rotate(-90)"
-    parts.append(f'<text class="axis" x="{(_LEFT + _RIGHT) / 2}" y="{HEIGHT - 7}">{escape(x.title)}</text>')
-    parts.append(f'<text class="axis" transform="{middle}">{escape(y.title)}</text>')
-    return f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{escape(name)}">{"".join(parts)}</svg>'
-
-
-def steps(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """A line that goes across and then up or down, as counted rates do."""
-    return np.repeat(x, 2)[1:], np.repeat(y, 2)[:-1]
+def _svg(axes: Axes, percent_across: bool = False) -> str:
+    axes.yaxis.set_major_formatter(_PERCENT)
+    axes.xaxis.set_minor_locator(NullLocator())
+    if percent_across:
+        axes.xaxis.set_major_formatter(_PERCENT)
+    text = io.StringIO()
+    assert isinstance(axes.figure, Figure)
+    axes.figure.savefig(
+        text, format="svg", transparent=True, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    )
+    svg = text.getvalue()
+    return svg[svg.index("<svg") :]

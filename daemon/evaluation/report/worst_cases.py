@@ -1,15 +1,12 @@
-"""The trials that went worst, as pictures: the first place to look for wrong labels and bad scans."""
+"""The trials that went worst: the first place to look for wrong labels and bad scans."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from nasion.daemon.batch.inputs import ReadOptions
-from nasion.daemon.batch.job import Found
-from nasion.daemon.batch.results import FileResult
-from nasion.daemon.evaluation.results import MethodResult
+from nasion.daemon.evaluation.results import Evaluation
+from nasion.daemon.evaluation.scans import best_face
 from nasion.pipeline.rendering.shading import shade
 
 PICTURE_PX = 240
@@ -17,34 +14,34 @@ PICTURE_PX = 240
 
 @dataclass(frozen=True)
 class Case:
-    """`scans` are numbers: the probe and the enrolled scan, or a single scan without a face."""
+    """One trial, by the numbers of its probe and its enrolled scan. A scan without a face stands alone."""
 
     scans: tuple[int, ...]
     score: float | None = None
 
 
-def worst_cases(
-    results: Sequence[MethodResult], outcomes: Sequence[FileResult[Found]], count: int
-) -> dict[str, list[Case]]:
+def worst_cases(evaluation: Evaluation, count: int) -> dict[str, list[Case]]:
     """Up to `count` cases under each title."""
     groups = {}
-    for result in results:
-        trials, scores = result.scored.trials, result.scored.scores
-        kinds = ("One person, scored lowest", trials.genuine, 1), ("Two people, scored highest", ~trials.genuine, -1)
+    trials = evaluation.trials
+    kinds = ("One person, scored lowest", trials.genuine, 1), ("Two people, scored highest", ~trials.genuine, -1)
+    for result in evaluation.results:
+        scores = result.scored.scores
         for title, kind, sign in kinds:
             among = np.flatnonzero(kind & np.isfinite(scores))
             groups[f"{title} ({result.method})"] = [
                 Case((int(trials.probe[trial]), trials.references[trials.reference[trial]][0]), float(scores[trial]))
                 for trial in among[np.argsort(sign * scores[among])[:count]]
             ]
-    faceless = [Case((number,)) for number, o in enumerate(outcomes) if o.value and not o.value.faces]
+    faceless = [Case((number,)) for number, file in enumerate(evaluation.files) if file.value and not file.value.faces]
     return {title: cases for title, cases in (groups | {"No face found": faceless[:count]}).items() if cases}
 
 
-def picture(outcome: FileResult[Found], reading: ReadOptions) -> bytes:
-    """A JPEG of the best face, or else of the whole scan."""
-    if outcome.value and outcome.value.faces:
-        return shade(outcome.value.faces[0].surface, PICTURE_PX).jpeg()
+def picture(evaluation: Evaluation, number: int) -> bytes:
+    """A JPEG of a scan's best face, or else of the whole scan."""
+    file = evaluation.files[number]
+    if face := best_face(file):
+        return shade(face.surface, PICTURE_PX).jpeg()
     from nasion.pipeline.views import range_images
 
-    return shade(next(iter(range_images(reading.read(Path(outcome.source))))), PICTURE_PX).jpeg()
+    return shade(range_images(evaluation.reading.read(Path(file.source)))[0], PICTURE_PX).jpeg()

@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.metrics.thresholds import RATES, split_people
 from tests.support.commands import nasion_in_process as nasion
+from tests.support.docs import run_examples
 
 MARKUP = "=<img src=x onerror=alert(1)>"
 
@@ -86,6 +87,17 @@ def test_calibration_is_checked_on_others_used_at_once_and_can_be_undone(databas
     assert model_id() == shipped
 
 
+def test_the_documented_functions_evaluate_and_calibrate(database, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "scans").symlink_to(database)
+    run_examples("evaluation.md")
+    method, equal_error = capsys.readouterr().out.split()
+    assert method == "default" and float(equal_error) < 0.05
+    assert (tmp_path / "report.html").stat().st_mode & 0o077 == 0
+    with Gallery(tmp_path / "gallery") as gallery:
+        assert list(gallery.calibrations()) == ["default"]
+
+
 def test_too_few_people_are_refused(database):
     refusal = nasion("calibrate", database, "--pattern", "sim-1{person}_a", status=2).stderr
     assert "needs faces of 10 people" in refusal
@@ -114,7 +126,12 @@ def test_a_mislabelled_scan_counts_as_a_wrong_name_and_as_a_named_stranger(datab
     rows = "".join(f"{database}/sim-{scan[:2]}/sim-{scan}.png,{person}\n" for scan, person in labels)
     (tmp_path / "list.csv").write_text(f"file,person\n{rows}")
     words = "evaluate", tmp_path / "list.csv", "--json", "--method", "default", "--out", tmp_path / "report.html"
-    made = nasion(*words).rows[0]["decisions"]
+    done = nasion(*words)
+    made, misfiled = done.rows[0]["decisions"], f"{database}/sim-01/sim-01_c.png"
+    assert {(wrong["scan"], wrong["named"]) for wrong in made["wrong_names"]} == {(misfiled, "sim-01")}
+    assert f"{misfiled}, of sim-02, is named sim-01 (enrolled from {database}/sim-01/sim-01_a.png)" in done.stderr
+    wrong_names, worst_cases = (tmp_path / "report.html").read_text().split("Wrong names")[1].split("Worst cases")
+    assert misfiled in wrong_names and "sim-01_c.png" in worst_cases and "<img" not in worst_cases
     assert (made["probes"], made["named"], made["wrong"], made["strangers_named"]) == (2, 1, 1, 1)
 
 
