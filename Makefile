@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 HEADS ?= ../shared/data/heads
 REAL_FRAMES ?= $(wildcard ../shared/data/two-people/*.png)
-BENCHMARKS ?= reading people station history dashboard replay kills hosts soak
+BENCHMARKS ?= reading people station history dashboard replay export sinks kills hosts soak
 LEARN := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m training
 
 .PHONY: demo test lint models bench
@@ -25,6 +25,7 @@ models: .venv/installed-train
 	rm -rf build/training
 	$(LEARN).head --heads $(HEADS)
 	$(LEARN).face_points
+	$(LEARN).template --heads $(HEADS)
 	$(LEARN).corpus --heads $(HEADS)
 	$(LEARN).detector
 	$(LEARN).charts --heads $(HEADS)
@@ -43,13 +44,6 @@ bench: .venv/installed-test .venv/installed-bench
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable .
-	touch $@
-
-# mypy cannot follow an editable install's renamed folders, so it gets links under their installed names.
-.venv/installed-test: .venv/installed
-	$(INSTALL) --editable '.[test]'
-	mkdir -p .venv/typed/nasion
-	ln -sf ../../../daemon ../../../drivers ../../../pipeline .venv/typed/nasion/
 	touch $@
 
 .venv/installed-%: .venv/installed
