@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from nasion.daemon.acquire import DriverThread
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client, UnreachableError
+from nasion.daemon.client.follower import JournalFollower
 from nasion.daemon.client.sender import Sender
 from nasion.daemon.protocol.events import Identified, Left, Result
 from nasion.daemon.protocol.requests import Enroll, ListPeople
@@ -21,8 +22,8 @@ from nasion.pipeline.report import FaceReport
 
 
 @dataclass(frozen=True)
-class Visit:
-    """Who really came, and the face that the station reported, which it had to work for `work_ms` to find."""
+class DemoVisit:
+    """One simulated visit: who really came, the face that the station reported, and the time that it took."""
 
     visitor: str
     face: FaceReport | None
@@ -34,8 +35,8 @@ class Visit:
 
 
 def enrol_everyone(client: Client, source: Simulate) -> list[str]:
-    """Through the station, gates and all, so that this process never compiles a detector of its own."""
-    # On a first run the station is compiling its detector now, and will then find the file readers in the cache.
+    """Enrol the simulated people, and give their names. The station does the work, so only it compiles a detector."""
+    # On a first run the station is busy compiling its detector, so compile the file readers for it meanwhile.
     warm_up()
     scans = {name_of(person): source.visits.enrolment_scans(person) for person in source.visits.people}
     _wait_for_station(client)
@@ -55,29 +56,31 @@ def enrol_everyone(client: Client, source: Simulate) -> list[str]:
 
 @contextmanager
 def scanning(address: Address, source: Simulate, stop: Stop) -> Iterator[None]:
+    """Run the simulated scanner for as long as the block lasts."""
     with Sender(address, source.settings.sensor, source.policy) as sender:
-        feed = DriverThread(lambda: source, sender, stop)
+        driver = DriverThread(lambda: source, sender, stop)
         try:
             yield
         finally:
             stop.ask()
-            feed.thread.join()
+            driver.thread.join()
 
 
-def visits(client: Client, source: Simulate, after: int, deadline: float) -> Iterator[Visit]:
-    """Each scan is a visit. On a stream a visit is told when its track gets a name, or else when it ends."""
-    open_tracks, source_id = dict[int, Visit](), source.settings.sensor
+def visits(client: Client, source: Simulate, follower: JournalFollower, deadline: float) -> Iterator[DemoVisit]:
+    """Each visit as it is decided: at once for a single scan, and on a stream when its track gets a name or ends."""
+    open_tracks: dict[int, DemoVisit] = {}
+    source_id = source.settings.sensor
     while (left_s := deadline - time.monotonic()) > 0:
-        page = client.read(after, wait=min(left_s, 1.0))
-        after = page.cursor
-        for event in (event for event in page.events if getattr(event, "source_id", None) == source_id):
+        for event in follower.read(client, min(left_s, 1.0)):
+            if getattr(event, "source_id", None) != source_id:
+                continue
             if isinstance(event, Result):
                 visitor = event.source.partition("/")[0]
                 for face in event.faces:
                     if face.track is not None:
-                        open_tracks[face.track] = Visit(visitor, face, event.work_ms)
+                        open_tracks[face.track] = DemoVisit(visitor, face, event.work_ms)
                 if not source.settings.stay_s:
-                    yield Visit(visitor, event.faces[0] if event.faces else None, event.work_ms)
+                    yield DemoVisit(visitor, event.faces[0] if event.faces else None, event.work_ms)
             elif isinstance(event, Identified) and event.track in open_tracks:
                 yield open_tracks[event.track]
             elif isinstance(event, Left) and (visit := open_tracks.pop(event.track, None)) and not event.person_id:

@@ -26,14 +26,14 @@ _function: Callable[[Path], Any]
 
 
 def on_cores(function: Callable[[Path], Value], sources: Sequence[str], jobs: int) -> Iterator[FileResult[Value]]:
-    """After a crash the oldest file runs alone, so that only a file that crashes on its own is refused."""
+    """Work in forked processes. After a crash the oldest file runs alone, and is refused only if it crashes again."""
     done, alone = 0, False
     while done < len(sources):
         batch = sources[done : done + 1] if alone else sources[done:]
         try:
-            for outcome in _until_crash(function, batch, min(jobs, len(batch))):
+            for result in _until_crash(function, batch, min(jobs, len(batch))):
                 done += 1
-                yield outcome
+                yield result
         except BrokenProcessPool:
             if not alone:
                 alone = True
@@ -73,7 +73,7 @@ def _attempt(source: str) -> FileResult[Any]:
 
 
 def on_cluster(function: Callable[[Path], Value], sources: Sequence[str], address: str) -> Iterator[FileResult[Value]]:
-    """The workers open the files under the same paths as this host. Dask runs a lost worker's files again."""
+    """Work on a Dask cluster, whose workers open the files under the same paths. A lost worker's files run again."""
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
@@ -91,7 +91,7 @@ def on_cluster(function: Callable[[Path], Value], sources: Sequence[str], addres
         def submit(source: str) -> Any:
             return client.submit(attempt, shared, source, folder, pure=False)
 
-        def outcome(source: str, future: Any) -> FileResult[Value]:
+        def result(source: str, future: Any) -> FileResult[Value]:
             # Dask blames every file on a worker that keeps dying, so a blamed one gets a run of its own.
             with suppress(KilledWorker):
                 return future.result()
@@ -103,7 +103,7 @@ def on_cluster(function: Callable[[Path], Value], sources: Sequence[str], addres
         try:
             running = deque(islice(submitted, FILES_AHEAD_ON_CLUSTER))
             while running:
-                yield outcome(*running.popleft())
+                yield result(*running.popleft())
                 running.extend(islice(submitted, 1))
         except Exception as error:
             raise NasionError(f"the cluster at {address} stopped answering or cannot run nasion: {error!r}") from error

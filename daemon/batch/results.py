@@ -14,14 +14,14 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class FileResult(Generic[Value]):
-    """What came of one file: a value, or else the cause of its refusal."""
+    """The result of a job on one file: a value, or else why the file was refused."""
 
     source: str
     error: str | None = None
     value: Value | None = None
 
     def then(self, step: Callable[[Value], Item]) -> "FileResult[Item]":
-        """What a further step makes of the value. The step may refuse the file too."""
+        """Apply a further step to the value. If the step raises `NasionError`, the file is refused."""
         if self.value is None:
             return FileResult(self.source, self.error)
         try:
@@ -31,7 +31,7 @@ class FileResult(Generic[Value]):
 
 
 def attempt(function: Callable[[Path], Value], source: str, folder: str = "") -> FileResult[Value]:
-    """One file's outcome. A relative `source` starts from `folder`."""
+    """Call a function on one file, turning any error into a refusal. A relative `source` starts from `folder`."""
     try:
         return FileResult(source, value=function(Path(folder, source)))
     except ScanError as error:

@@ -15,7 +15,10 @@ FEW_FILES = 3
 
 @dataclass(frozen=True)
 class BatchOptions:
-    """How a run is spread out. `jobs` is every core if None. `resume` is a file that keeps finished work."""
+    """Where a run over many files does its work.
+
+    `jobs` is the number of cores, or None for all. `scheduler` is a Dask address. `resume` keeps finished work.
+    """
 
     jobs: int | None = None
     scheduler: str | None = None
@@ -33,20 +36,21 @@ def run_files(
     batch: BatchOptions,
     prints: bool = True,
 ) -> Iterator[FileResult[Value]]:
-    """`function` can be pickled, and its `repr` holds whatever its answers depend on. `kind` is their msgspec type.
+    """Call a function on each file, and give the results in order.
 
-    `prints` says that the caller prints each outcome, so the progress bar has to make way.
+    `function` must be picklable, and its `repr` must show whatever its answers depend on. `kind` is their msgspec
+    type. `prints` says that the caller prints each result, so that the progress bar is cleared first.
     """
     with ExitStack() as stack:
         if batch.resume is None:
-            outcomes = _compute(function, sources, batch)
+            results = _compute(function, sources, batch)
         else:
             from nasion.daemon.batch.cache import ResultCache
 
             finished = stack.enter_context(closing(ResultCache(batch.resume, repr(function), kind)))
-            outcomes = finished.completed(sources, lambda missing: _compute(function, missing, batch))
-        stack.enter_context(closing(outcomes))
-        yield from with_progress(outcomes, len(sources), "Scans", prints)
+            results = finished.completed(sources, lambda missing: _compute(function, missing, batch))
+        stack.enter_context(closing(results))
+        yield from with_progress(results, len(sources), "Scans", prints)
 
 
 def with_progress(items: Iterable[Item], total: int, label: str, prints: bool = False) -> Iterator[Item]:

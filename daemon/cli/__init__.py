@@ -14,10 +14,14 @@ from nasion.pipeline.errors import NasionError
 
 
 class Refusal(click.ClickException):
+    """Prints a `NasionError` as click prints its own errors, and exits with status 2."""
+
     exit_code = 2
 
 
 class LazyCommands(click.Group):
+    """The subcommands in `COMMANDS`, each imported when it is asked for."""
+
     def main(self, *args: Any, **kwargs: Any) -> Any:
         """Sets the process up before a subcommand's module, and with it numpy, is imported."""
         # Face data is sensitive, so whatever a command writes is private.

@@ -1,4 +1,4 @@
-"""Whose scan each file is: from a folder a person, from file names, or from a manifest."""
+"""Whose scan each file is: from its folder's name, from file names, or from a manifest."""
 
 import re
 import sys
@@ -68,7 +68,7 @@ def _from_names(folder: Path, pattern: str) -> list[LabelledScan]:
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
-    """`{field}` takes as little as it can, `*` is anything and `?` one character. A name may have more suffixes."""
+    """A pattern as a regular expression, in which `{field}` is the shortest text that fits. Suffixes may follow."""
     pieces = re.split(r"(\{\w+\}|\*+|\?)", pattern)
     fields = [piece for piece in pieces[1::2] if piece.startswith("{")]
     if "{person}" not in fields or len(set(fields)) < len(fields) or not all(f[1:-1].isidentifier() for f in fields):
@@ -93,7 +93,7 @@ def _from_manifest(rows: Sequence[Row], folder: Path) -> list[LabelledScan]:
 
 
 def _from_pairs(rows: Sequence[Row], folder: Path) -> Trials:
-    """Scans that a chain of `same` pairs joins are one person."""
+    """The trials of a list of pairs. Scans that a chain of `same` pairs joins are one person."""
     from scipy.cluster.hierarchy import DisjointSet
 
     numbers: dict[Path, int] = {}
@@ -130,7 +130,7 @@ def _file(row: Row, column: str, folder: Path) -> Path:
 
 
 def _tags(rows: Sequence[Row], other_columns: set[str]) -> list[tuple[str, ...]]:
-    """`tags` holds any number of tags. Each further column gives one, as "column: value"."""
+    """Each row's tags: those in its `tags` cell, and "column: value" for each further column."""
     values: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
         for column in row.cells.keys() - other_columns - {"tags", ""}:

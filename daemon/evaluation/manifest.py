@@ -1,4 +1,4 @@
-"""A CSV file as people and spreadsheets save it."""
+"""Reading a manifest: a CSV file as people and spreadsheets save it."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ _OTHER_NAMES = {
 
 @dataclass(frozen=True)
 class Row:
-    """`place` names the row in messages."""
+    """One row of a manifest, by column. `place` is its file and line, for messages."""
 
     place: str
     cells: dict[str, str]
@@ -45,7 +45,7 @@ class Row:
             raise NasionError(f"{self.place}: {error}") from error
 
     def choice(self, column: str, choices: Mapping[str, Choice]) -> Choice:
-        """Case does not count, nor how a number is formatted."""
+        """The meaning of a cell that holds one of several words, ignoring case and how a number is formatted."""
         text = self.cells.get(column, "")
         key = name_key(text)
         with suppress(ValueError):
@@ -79,7 +79,7 @@ def read_table(file: Path, *layouts: Sequence[str]) -> list[Row]:
 
 
 def _columns(heading: Sequence[str], layout: Sequence[str]) -> list[str]:
-    """Case, spaces and underscores do not count in the names of known columns."""
+    """The standard name of each column. Known names match whatever their case, spaces and underscores."""
     known = {*layout, "role", "tags"}
     names = [name_key(cell).lstrip("# ") for cell in heading]
     bare = [name.translate(dict.fromkeys(map(ord, " _-"))) for name in names]

@@ -1,4 +1,4 @@
-"""Logs go to standard error: readable on a terminal, JSON otherwise. They name no person, and so no scan file."""
+"""Logs go to standard error: readable on a terminal, JSON otherwise. They hold no person's or scan's name."""
 
 import io
 import logging
@@ -11,7 +11,7 @@ import structlog
 
 
 class _StandardError(io.StringIO):
-    """A log on a full disk, or in a closed terminal, must not take the station down with it."""
+    """Writes to standard error and ignores failures, so that a full disk or a closed terminal stops nothing."""
 
     def write(self, text: str) -> int:
         with suppress(OSError):
@@ -20,6 +20,7 @@ class _StandardError(io.StringIO):
 
 
 def start_logging(part: str, quiet: bool = False) -> None:
+    """Set up this process's log, whose lines say which `part` wrote them. `quiet` keeps only warnings and errors."""
     readable = sys.stderr.isatty()
     ending: list[Any] = (
         # The default formatter would print local variables, which may hold names.

@@ -23,55 +23,58 @@ def stop_with_parent(number: signal.Signals) -> None:
 
 
 def name_process(name: str) -> None:
-    """As `top` shows it."""
+    """Set the name that `top` shows for this process."""
     ctypes.CDLL(None).prctl(_SET_NAME, name.encode())
 
 
 class Stop:
-    """True once SIGTERM or SIGINT has come. Poll `fileno()` beside other work to wake at once. Main thread only."""
+    """Tells a loop when to end: it is true once SIGTERM or SIGINT has come.
+
+    Poll its `fileno()` beside other work to wake at once. Make it on the main thread.
+    """
 
     def __init__(self) -> None:
         self._asked = False
-        self._ear, self._bell = socket.socketpair()
-        self._bell.setblocking(False)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_writer.setblocking(False)
         for number in signal.SIGTERM, signal.SIGINT:
             signal.signal(number, self.ask)
 
     def ask(self, *_: object) -> None:
         self._asked = True
         with suppress(OSError):
-            self._bell.send(b"!")
+            self._wake_writer.send(b"!")
 
     def fileno(self) -> int:
-        return self._ear.fileno()
+        return self._wake_reader.fileno()
 
     def __bool__(self) -> bool:
         return self._asked
 
 
 class Notifier:
-    """The sd_notify protocol. Without `NOTIFY_SOCKET` it does nothing."""
+    """Reports readiness and progress to systemd or our supervisor, by the sd_notify protocol, if either listens."""
 
     def __init__(self) -> None:
         address = os.environ.get("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self.every_s = min(int(os.environ.get("WATCHDOG_USEC") or 4_000_000) / 4e6, 1.0)
-        self._fed_at = 0.0
+        self._reported_at = 0.0
 
     def ready(self) -> None:
-        self._tell("READY=1")
+        self._notify("READY=1")
 
     def progress(self) -> None:
-        """Call from the loop that does the work, and from nowhere else, so that a stuck loop starves the watchdog."""
-        if time.monotonic() - self._fed_at >= self.every_s * 0.9:
-            self._fed_at = time.monotonic()
-            self._tell("WATCHDOG=1")
+        """Feed the watchdog. Call it only from the loop that does the work, so that a hang is noticed."""
+        if time.monotonic() - self._reported_at >= self.every_s * 0.9:
+            self._reported_at = time.monotonic()
+            self._notify("WATCHDOG=1")
 
     def stopping(self) -> None:
-        self._tell("STOPPING=1")
+        self._notify("STOPPING=1")
 
-    def _tell(self, state: str) -> None:
+    def _notify(self, state: str) -> None:
         if self._address:
             with suppress(OSError):
                 self._socket.sendto(state.encode(), self._address)

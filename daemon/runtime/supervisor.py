@@ -30,9 +30,10 @@ _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
 @dataclass(eq=False)
 class Part:
-    """`run` is called in a child, and can find there how the child before it ended: `last_pid` and `last_exit`.
+    """One supervised process of a station, such as the bus or a worker.
 
-    A part that shows no progress for `watchdog_s` is killed and started again. Parts stop in order of `stops`.
+    `run` is called in a child process, where `last_pid` and `last_exit` say how the one before it ended. A part that
+    shows no progress for `watchdog_s` is killed and started again. Parts with a lower `stops` are stopped first.
     """
 
     name: str
@@ -49,26 +50,27 @@ class _Child:
         self.part = part
         self.process: BaseProcess | None = None
         self.ready = self.was_ever_ready = False
-        self.heard = self.start_at = self.delay_s = 0.0
-        self.ear = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
-        self.ear.bind("")
+        self.heard_at = self.start_at = self.delay_s = 0.0
+        self.notify_socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self.notify_socket.bind("")
 
     def start(self) -> None:
-        self.process = multiprocessing.get_context("fork").Process(target=self._be_the_part, args=(os.getpid(),))
-        self.ready, self.heard = False, time.monotonic()
-        self.started = self.heard
+        self.process = multiprocessing.get_context("fork").Process(target=self._run_in_child, args=(os.getpid(),))
+        self.ready, self.heard_at = False, time.monotonic()
+        self.started = self.heard_at
         # Until the child has its own handlers, a signal meant for it would stop the supervisor instead.
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
         self.process.start()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
 
-    def listen(self) -> None:
-        while select.select([self.ear], [], [], 0)[0]:
-            if self.ear.recv(256) == b"READY=1":
+    def read_notifications(self) -> None:
+        while select.select([self.notify_socket], [], [], 0)[0]:
+            if self.notify_socket.recv(256) == b"READY=1":
                 self.ready = self.was_ever_ready = True
-            self.heard = time.monotonic()
+            self.heard_at = time.monotonic()
 
-    def tend(self) -> None:
+    def check(self) -> None:
+        """Start the process if it is due, and kill it if it has stopped reporting."""
         now = time.monotonic()
         if self.process is None:
             if now >= self.start_at:
@@ -79,15 +81,15 @@ class _Child:
             self.process, self.ready = None, False
             if status == REFUSED and not self.was_ever_ready:
                 raise NasionError(f"the {self.part.name} could not start")
-            # One that cannot stay up is tried ever more slowly. One that was killed is wanted back at once.
+            # A part that keeps failing is restarted ever more slowly. One that was killed is restarted at once.
             self.delay_s = min(2 * self.delay_s + 0.1, 10.0) if status >= 0 and now - self.started < 10 else 0.0
             self.start_at = now + self.delay_s + 0.02
             log.warning("a part ended, and is started again", name=self.part.name, status=status)
-        elif now - self.heard > (self.part.watchdog_s if self.ready else START_WITHIN_S):
+        elif now - self.heard_at > (self.part.watchdog_s if self.ready else START_WITHIN_S):
             log.error("a part makes no progress, and is killed", name=self.part.name)
             self.process.kill()
 
-    def _be_the_part(self, supervisor: int) -> None:
+    def _run_in_child(self, supervisor: int) -> None:
         stop_with_parent(signal.SIGKILL)
         name_process(f"nasion-{self.part.name}")
         if os.getppid() != supervisor:
@@ -95,7 +97,7 @@ class _Child:
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
-        os.environ["NOTIFY_SOCKET"] = "@" + self.ear.getsockname()[1:].decode()
+        os.environ["NOTIFY_SOCKET"] = "@" + self.notify_socket.getsockname()[1:].decode()
         os.environ.pop("WATCHDOG_USEC", None)
         structlog.contextvars.bind_contextvars(part=self.part.name)
         try:
@@ -109,10 +111,13 @@ class _Child:
 
 
 def supervise(parts: Sequence[Part], preload: Callable[[], object]) -> None:
-    """Run until told to stop. Call it before any thread or ZeroMQ socket exists, since those do not survive a fork."""
+    """Keep the parts running until SIGTERM or SIGINT.
+
+    Call it before any thread or ZeroMQ socket exists, since those do not survive a fork.
+    """
     notifier, children = Notifier(), [_Child(part) for part in parts]
     try:
-        # Loading may have to compile, which takes too long to be waited for when told to stop.
+        # Loading may compile for many seconds, so a stop signal ends it at once.
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: sys.exit(0))
         for child in children:
@@ -120,7 +125,7 @@ def supervise(parts: Sequence[Part], preload: Callable[[], object]) -> None:
                 child.start()
         preload()
         gc.freeze()
-        _watch_over(children, Stop(), notifier)
+        _keep_running(children, Stop(), notifier)
     finally:
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
@@ -128,12 +133,12 @@ def supervise(parts: Sequence[Part], preload: Callable[[], object]) -> None:
         _stop_all(children)
 
 
-def _watch_over(children: list[_Child], stop: Stop, notifier: Notifier) -> None:
+def _keep_running(children: list[_Child], stop: Stop, notifier: Notifier) -> None:
     announced = False
     while not stop:
         for child in children:
-            child.listen()
-            child.tend()
+            child.read_notifications()
+            child.check()
         if not announced and all(child.ready for child in children):
             announced = True
             notifier.ready()
@@ -141,8 +146,8 @@ def _watch_over(children: list[_Child], stop: Stop, notifier: Notifier) -> None:
         if announced:
             notifier.progress()
         sentinels = [child.process.sentinel for child in children if child.process]
-        calm = announced and len(sentinels) == len(children)
-        select.select([stop.fileno(), *sentinels], [], [], notifier.every_s if calm else 0.02)
+        is_steady = announced and len(sentinels) == len(children)
+        select.select([stop.fileno(), *sentinels], [], [], notifier.every_s if is_steady else 0.02)
 
 
 def _stop_all(children: list[_Child]) -> None:

@@ -12,7 +12,7 @@ _LEAST_SHARE = 0.25
 
 @dataclass(frozen=True)
 class LabelDoubt:
-    """Of the `trials` between two people, `matches` reach the threshold. `scans` are those of the best."""
+    """Two labels that may be one person: `matches` of their `trials` reach the threshold, the best being `scans`."""
 
     people: tuple[str, str]
     matches: int

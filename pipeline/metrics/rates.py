@@ -27,8 +27,11 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Rates:
-    """`misses` holds the false-accept rates that the impostor trials are enough for. `curve` is (2, points):
-    false-accept and miss rates. `within_rank` is the share of probes found by each rank, in a search."""
+    """One method's error rates.
+
+    `misses` has an entry for each false-accept rate that there are enough impostor trials to measure. `curve` is
+    (2, points): false-accept and miss rates. In a search, `within_rank` is the share of probes found by each rank.
+    """
 
     genuine_trials: int
     impostor_trials: int
@@ -76,7 +79,7 @@ def measure(scored: Scored, among: Flags | None = None) -> Rates | None:
 
 
 class _Curves:
-    """Both kinds of score come sorted. A score at the threshold is accepted, and minus infinity never is."""
+    """Error curves of sorted scores. A score at the threshold is accepted, and minus infinity never is."""
 
     def __init__(self, genuine: Floats, impostor: Floats) -> None:
         # Between two genuine scores the misses stay the same, so the best thresholds are those scores themselves.

@@ -20,6 +20,8 @@ LabelledFace = tuple[LabelledScan, ScannedFace]
 
 @dataclass(frozen=True)
 class HeldOutResult:
+    """How one model did on the people who were kept from the fit."""
+
     rates: Rates
     decisions: Decisions
 
@@ -68,7 +70,7 @@ class Calibrator:
         scored = self._scored(faces, calibration)
         rates = measure(scored)
         assert rates is not None
-        return HeldOutResult(rates, decide(scored, [face.quality.score for _, face in faces], false_accept_rate))
+        return HeldOutResult(rates, decide(scored, [face.quality for _, face in faces], false_accept_rate))
 
     def label_doubts(self, faces: Sequence[LabelledFace], false_accept_rate: float) -> list[LabelDoubt]:
         """The labels that look wrong. The shipped model judges, since a calibration adapts to a wrong label."""

@@ -18,14 +18,14 @@ _TAIL_SHARE, _TAIL_SCORES = 0.03, 20
 
 
 def split_people(people: Iterable[str], share: float) -> tuple[set[str], set[str]]:
-    """That share of the people, and the others. The choice is unrelated to their order, and the same every time."""
+    """Split people into that share and the others. The choice is unrelated to their order, and the same every time."""
     shuffled = sorted(set(people), key=lambda person: hashlib.sha256(ascii(person).encode()).digest())
     count = round(share * len(shuffled))
     return set(shuffled[:count]), set(shuffled[count:])
 
 
 def rarest_supported_rate(people: int) -> float:
-    """Further scans of the same two people repeat one trial, so only pairs of people count as evidence."""
+    """The lowest false-accept rate that this many people can measure. Only pairs of people count as evidence."""
     return RULE_OF_THREE / max(math.comb(people, 2), RULE_OF_THREE)
 
 

@@ -17,6 +17,8 @@ MOST_TRIALS = 50_000_000
 
 @dataclass(frozen=True)
 class LabelledScan:
+    """A scan file and whose it is."""
+
     source: str
     person: str
     role: Role | None = None
@@ -25,7 +27,9 @@ class LabelledScan:
 
 @dataclass(frozen=True)
 class Trials:
-    """A trial compares the scan `probe[i]` with `references[reference[i]]`, which lists one person's scans.
+    """The comparisons of an evaluation.
+
+    Trial i compares the scan `probe[i]` with `references[reference[i]]`, which lists one person's scans.
 
     The trial's tags are `tags[tagged[i]]`. `is_search` says that each probe meets every enrolled person once.
     """
@@ -47,7 +51,7 @@ class Trials:
 
     @cached_property
     def person_of_scan(self) -> Ints:
-        """People are numbered from 0."""
+        """The number of each scan's person, counting from 0."""
         return np.unique([scan.person for scan in self.scans], return_inverse=True)[1].astype(np.int32)
 
     @cached_property
@@ -96,7 +100,7 @@ def all_pairs(scans: Sequence[LabelledScan]) -> Trials:
 def listed_pairs(
     scans: Sequence[LabelledScan], pairs: Sequence[tuple[int, int]], tags: Sequence[tuple[str, ...]]
 ) -> Trials:
-    """In each pair of scan numbers, the first is enrolled and the second is the probe."""
+    """Trials of listed pairs of scan numbers. The first of a pair is enrolled and the second is the probe."""
     reference, probe = np.array(pairs, np.int32).T
     description = "The listed pairs are compared: the first scan of each is enrolled and the second is checked."
     return Trials(scans, _singles(scans), probe, reference, np.arange(len(pairs)), tags, False, description)

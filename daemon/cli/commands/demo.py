@@ -13,6 +13,7 @@ from nasion.daemon.cli import options
 from nasion.daemon.cli.commands import station
 from nasion.daemon.cli.output import counted, print_lines
 from nasion.daemon.client.connection import Client
+from nasion.daemon.client.follower import JournalFollower
 from nasion.daemon.launch import interrupt_on_signals, launched, throwaway_state
 from nasion.daemon.runtime.logs import start_logging
 from nasion.daemon.runtime.process import Stop
@@ -23,7 +24,7 @@ from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.names import printable
 
 if TYPE_CHECKING:
-    from nasion.daemon.demo import Visit
+    from nasion.daemon.demo import DemoVisit
 
 _ROW = "{:<10}{:<15}{:<26}{:>7}{:>8}{:>9}"
 _HEADING = _ROW.format("time", "who came", "the station says", "score", "needed", "work")
@@ -73,24 +74,25 @@ def demo(
         settings = station.with_dashboard_at(Settings(state=folder), listen, port, not no_dashboard)
         print_lines([f"Starting a station in {folder}. The first run compiles its detector, which takes a moment."])
         address = stack.enter_context(launched(settings, dashboard=True, wait=False))
-        # Only now, so that the simulator compiles on one core while the station does on another.
+        # Imported only now, so that the simulator compiles on one core while the station does on another.
         from nasion.daemon.demo import enrol_everyone, scanning, visits
 
         client, source = stack.enter_context(Client(address)), Simulate(simulated, folder)
         tally.enrolled = enrol_everyone(client, source)
         print_lines([f"Enrolled {', '.join(tally.enrolled) or 'nobody'}. Strangers come too. Ctrl-C stops.", ""])
         click.secho(_HEADING, bold=True)
-        after, deadline = client.read(None, limit=0).head, time.monotonic() + (seconds or math.inf)
+        follower = JournalFollower.from_now(client)
+        deadline = time.monotonic() + (seconds or math.inf)
         stack.enter_context(scanning(address, source, stop))
-        for visit in itertools.islice(visits(client, source, after, deadline), scans):
+        for visit in itertools.islice(visits(client, source, follower, deadline), scans):
             tally.show(visit)
-    # The terminal may be what went away.
+    # The demo may have stopped because its terminal was closed.
     with suppress(OSError):
         print_lines(["", tally.summary()])
 
 
 def _claim(state: Path) -> Path:
-    """Simulated people must never get into a real station's gallery."""
+    """Take a folder for the demo, unless a real station uses it: simulated people must stay out of its gallery."""
     mark = state / "demo"
     if state.is_dir() and any(state.iterdir()) and not mark.exists():
         raise NasionError(f"{state} is in use for something else: give the demo a new or empty folder")
@@ -100,11 +102,13 @@ def _claim(state: Path) -> Path:
 
 
 class _Tally:
+    """Prints each visit, and counts how many were named."""
+
     def __init__(self) -> None:
         self.enrolled: list[str] = []
         self._known = self._recognised = self._strangers = self._named_strangers = 0
 
-    def show(self, visit: "Visit") -> None:
+    def show(self, visit: "DemoVisit") -> None:
         identity = visit.face.identity if visit.face else None
         if visit.visitor in self.enrolled:
             self._known, self._recognised = self._known + 1, self._recognised + (visit.named == visit.visitor)
