@@ -10,6 +10,8 @@ from nasion.pipeline.errors import NasionError
 from nasion.pipeline.support.arrays import Floats, Ints
 
 PictureKind = Literal["colour", "infrared"]
+# The side of a face's aligned crop, which is all that is kept of a picture.
+CROP_PX = 112
 
 
 @dataclass(frozen=True)

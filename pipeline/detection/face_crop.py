@@ -1,8 +1,146 @@
-"""Cuts a face out of the scan's picture, aligned by the landmarks that geometry found."""
+"""Cuts a face out of the scan's picture, aligned by the landmarks that geometry found.
 
+The crop is what a second camera would see that stood where the picture's camera did, aimed at the face and upright.
+So it is a `Picture` like any other, and the face's surface can be projected into it.
+"""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nasion.pipeline.camera import Camera
 from nasion.pipeline.face import Face
+from nasion.pipeline.picture import CROP_PX, Picture
+from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Scan
+from nasion.pipeline.support.arrays import Floats, Ints, inverted, rigid, transformed
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# Where ArcFace puts the eyes, the nose tip and the mouth's corners in a crop, as column + row × i. In each pair the
+# subject's right comes first.
+_CROP_POINTS = np.array([38.29 + 51.70j, 73.53 + 51.50j, 56.03 + 71.74j, 41.55 + 92.37j, 70.73 + 92.20j])
+# The same five points on the average face, in face axes, and the landmarks whose mean each one is.
+_AVERAGE_POINTS_MM = np.array([(-31, 33, -42), (31, 33, -42), (0, 0, 0), (-25, -36, -29), (25, -36, -29)], float)
+_LANDMARKS = (
+    ("right_eye_inner", "right_eye_outer"),
+    ("left_eye_inner", "left_eye_outer"),
+    ("nose_tip",),
+    ("right_mouth",),
+    ("left_mouth",),
+)
+# An infrared camera's gain is arbitrary, so the bright parts of the face are brought to this level.
+_INFRARED_LEVEL = 210
+_HOLE_BLUR_PX = 8
 
 
 def with_crop(face: Face, scan: Scan) -> Face:
-    return face
+    """The face with the aligned crop on its surface, if the scan has a picture that shows it."""
+    if isinstance(scan, RangeImage):
+        picture = scan.picture
+    else:
+        from nasion.pipeline.views import face_picture
+
+        picture = face_picture(scan, face)
+    if picture is None:
+        return face
+    points = transformed(_five_points(face), inverted(face.surface.transform))
+    up = face.surface.transform[1, :3]
+    return replace(face, surface=replace(face.surface, picture=aligned_crop(picture, points, up)))
+
+
+def aligned_crop(picture: Picture, points: Floats, up: Floats) -> Picture | None:
+    """The crop around a face's five points (5, 3), or None if the picture misses its middle.
+
+    The points, and the direction of the top of the head, are in the depth camera's axes.
+    """
+    points = transformed(points, picture.from_depth)
+    if points[:, 2].min() <= 0:
+        return None
+    middle = picture.camera.project(points.mean(axis=0))
+    if not ((middle >= 0) & (middle < picture.pixels.shape[1::-1])).all():
+        return None
+    rotation, camera = _aimed_camera(points, picture.from_depth[:3, :3] @ up)
+    homography = _matrix(picture.camera) @ rotation.T @ np.linalg.inv(_matrix(camera))
+    pixels = _warped(picture.pixels, homography, picture.camera.project(points))
+    return None if pixels is None else Picture(pixels, camera, rigid(rotation, (0, 0, 0)) @ picture.from_depth)
+
+
+def _five_points(face: Face) -> Floats:
+    """The five points (5, 3) in face axes: half way from the average face's to the landmarks, which are noisy."""
+    if not all(name in face.landmarks for names in _LANDMARKS for name in names):
+        return _AVERAGE_POINTS_MM
+    found = np.array([np.mean([face.landmarks[name] for name in names], axis=0) for names in _LANDMARKS])
+    return (transformed(found, inverted(face.transform)) + _AVERAGE_POINTS_MM) / 2
+
+
+def _aimed_camera(points: Floats, up: Floats) -> tuple[Floats, Camera]:
+    """The rotation and camera that bring the five points closest to their places in the crop."""
+    forward = points.mean(axis=0) / np.linalg.norm(points.mean(axis=0))
+    right = np.cross(forward, up)
+    right /= np.linalg.norm(right)
+    aim = np.array([right, np.cross(forward, right), forward])
+    aimed = points @ aim.T
+    seen = (aimed[:, 0] + 1j * aimed[:, 1]) / aimed[:, 2]
+    # With points as complex numbers, a straight-line fit is a similarity: its slope is a zoom and a roll.
+    spread = seen - seen.mean()
+    slope = np.vdot(spread, _CROP_POINTS) / np.vdot(spread, spread)
+    centre = _CROP_POINTS.mean() - slope * seen.mean()
+    zoom = float(abs(slope))
+    cosine, sine = slope.real / zoom, slope.imag / zoom
+    roll = np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])
+    return roll @ aim, Camera(zoom, zoom, float(centre.real), float(centre.imag))
+
+
+def _matrix(camera: Camera) -> Floats:
+    """The camera matrix for Pillow, which counts from the first pixel's corner and not from its middle."""
+    return np.array([[camera.fx, 0, camera.cx + 0.5], [0, camera.fy, camera.cy + 0.5], [0, 0, 1]])
+
+
+def _warped(pixels: Ints, homography: Floats, face_px: Floats) -> Ints | None:
+    """The crop's uint8 pixels. `homography` leads from the crop to the picture, where the five points are `face_px`."""
+    from PIL import Image
+
+    corners = np.array([(0, 0, 1), (CROP_PX, 0, 1), (0, CROP_PX, 1), (CROP_PX, CROP_PX, 1)]) @ homography.T
+    if corners[:, 2].min() <= 0:
+        return None
+    corners = corners[:, :2] / corners[:, 2:]
+    left, top = np.maximum(corners.min(axis=0) - 2, 0).astype(int)
+    right, bottom = (corners.max(axis=0) + 3).astype(int)
+    window = pixels[top:bottom, left:right]
+    if window.ndim == 2:
+        image = Image.fromarray(_levelled(window, face_px - (left, top))).convert("LA")
+    else:
+        # A camera that registers colour to depth leaves pure black where it found none.
+        has_colour = (window[..., 0] | window[..., 1] | window[..., 2]) > 0
+        image = Image.fromarray(np.dstack([window, has_colour * np.uint8(255)]))
+    # Interpolation alone would alias a picture that is much finer than the crop.
+    shrink = max(round(math.dist(corners[0], corners[1]) / CROP_PX), 1)
+    to_window = np.array([[1, 0, -left], [0, 1, -top], [0, 0, shrink]]) @ homography
+    coefficients = (to_window / to_window[2, 2]).ravel()[:8].tolist()
+    size = CROP_PX, CROP_PX
+    crop = image.reduce(shrink).transform(size, Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BICUBIC)
+    return np.asarray(_filled(crop).convert("L" if window.ndim == 2 else "RGB"))
+
+
+def _levelled(infrared: Ints, face_px: Floats) -> Ints:
+    """An infrared picture as uint8, scaled by the brightness between the five points."""
+    left, top = np.maximum(face_px.min(axis=0), 0).astype(int)
+    right, bottom = face_px.max(axis=0).astype(int) + 1
+    bright = max(float(np.quantile(infrared[top:bottom, left:right], 0.95)), 1)
+    return np.minimum(infrared * np.float32(_INFRARED_LEVEL / bright), 255).astype(np.uint8)
+
+
+def _filled(crop: "Image") -> "Image":
+    """The crop with its transparent parts filled from their surroundings, and with black far from any."""
+    from PIL import Image
+
+    crop = crop.convert("RGBA")
+    if crop.getchannel("A").getextrema()[0] == 255:
+        return crop
+    surroundings = crop.reduce(_HOLE_BLUR_PX).resize(crop.size, Image.Resampling.BILINEAR)
+    surroundings.putalpha(255)
+    return Image.alpha_composite(surroundings, crop)

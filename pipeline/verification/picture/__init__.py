@@ -1,0 +1,1 @@
+"""Comparing faces by the scanner's colour or infrared picture."""
