@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from nasion.pipeline.calibration import Calibration, site_detector, site_verifier
 from nasion.pipeline.face import Face, Quality
-from nasion.pipeline.gallery.surface_codec import decode_surface, encode_surface
-from nasion.pipeline.methods import required_model
+from nasion.pipeline.gallery.surface_codec import decode_surface, encode_surface, holds_picture
+from nasion.pipeline.methods import VERIFICATION, required_model
+from nasion.pipeline.models import pretrained
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.report import FaceReport
 from nasion.pipeline.scan import Scan
@@ -30,6 +31,11 @@ class DescribedFace(Struct, frozen=True):
         return decode_surface(self.encoded_surface)
 
     @property
+    def has_picture(self) -> bool:
+        """Whether the surface carries the crop of a picture."""
+        return holds_picture(self.encoded_surface)
+
+    @property
     def quality(self) -> Quality:
         return self.report.quality
 
@@ -45,6 +51,7 @@ class Analyser:
     """Finds faces with one detection method and describes them with any number of verification methods.
 
     It knows nobody: naming is the `Identifier`'s job. With `pictures` false, a scan's picture is never looked at.
+    With `fetches`, `analyse` downloads the picture model when a face first needs it, and warns if it cannot.
     """
 
     def __init__(
@@ -54,16 +61,24 @@ class Analyser:
         calibrations: Mapping[str, Calibration] | None = None,
         pictures: bool = True,
         keep_surfaces: bool = True,
+        fetches: bool = False,
     ) -> None:
         needs_crops = pictures and bool(verifications or keep_surfaces)
         self.detector = site_detector(detection, calibrations or {}, needs_crops)
         self.verifiers = {method: site_verifier(method, calibrations or {}) for method in verifications}
         self._keep_surfaces = keep_surfaces
+        # A kept crop is described later, at enrolment, so it needs the model too.
+        wants_model = any(VERIFICATION[method].uses_pictures for method in verifications or ["default"])
+        self._fetches = fetches and wants_model
 
     def analyse(self, scan: Scan) -> ScanAnalysis:
         """Detect, then describe each face."""
         faces = self.detector.detect(scan)
-        return ScanAnalysis([self.describe(face) for face in faces], self.warnings(scan, faces))
+        warnings = self.warnings(scan, faces)
+        if self._fetches and any(face.surface.picture for face in faces) and not pretrained.is_available():
+            cause = pretrained.fetch_on_first_need()
+            warnings += [f"{pretrained.MISSING}: {cause}"] if cause else []
+        return ScanAnalysis([self.describe(face) for face in faces], warnings)
 
     def describe(self, face: Face, use_picture: bool = True) -> DescribedFace:
         """A face's templates and surface. Without `use_picture` they hold its shape alone, which is much quicker."""

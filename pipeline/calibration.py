@@ -9,9 +9,8 @@ import numpy as np
 from msgspec import Struct
 
 from nasion.pipeline.detection.detector import Detector
-from nasion.pipeline.methods import DETECTION, VERIFICATION, Arrays, Verifier, required_model, scores_by_evidence
+from nasion.pipeline.methods import DETECTION, VERIFICATION, Arrays, Review, Verifier, required_model, review
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.report import Evidence
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.packing import to_msgpack
 from nasion.pipeline.verification import load_verifier
@@ -62,8 +61,8 @@ class CalibratedVerifier:
     def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
         return self._verifier.search(template, references, top)
 
-    def scores_by_evidence(self, template: Floats, references: Floats) -> dict[Evidence, Floats]:
-        return scores_by_evidence(self._verifier, template, references)
+    def review(self, template: Floats, references: Floats, rows: list[int], score: float, threshold: float) -> Review:
+        return review(self._verifier, template, references, rows, score, threshold)
 
     def threshold(self, template: Floats, false_accept_rate: float) -> float:
         return self._verifier.threshold(template, false_accept_rate) + self._calibration.shift(false_accept_rate)

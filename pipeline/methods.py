@@ -5,7 +5,7 @@ A package adds a method with an entry point in the group `nasion.detectors` or `
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
@@ -52,13 +52,30 @@ class Verifier(Protocol):
         """Whether the scan shows enough that its own person would be expected to pass the threshold."""
 
 
-def scores_by_evidence(verifier: Verifier, template: Floats, references: Floats) -> dict[Evidence, Floats]:
-    """The scores (people,) that each kind of evidence would give alone, with NaN where one side lacks that kind.
+@dataclass(frozen=True)
+class Review:
+    """What a decision needs to know about the best candidates, besides their scores."""
 
-    A verifier that uses more than shape has a method of this name. For any other, the answer is empty.
+    # Whether a score under the threshold shows that the face is somebody else. If not, the face is undecided.
+    rules_out: bool
+    # What the face and the best candidate were compared on.
+    evidence: list[Evidence] = field(default_factory=lambda: ["shape"])
+    # How much higher the threshold has to be, going by how strangers score in this gallery. It may be negative.
+    threshold_shift: float = 0.0
+    # For each kind of evidence, the scores that it would give the candidates by itself.
+    separate_scores: Sequence[Floats] = ()
+
+
+def review(
+    verifier: Verifier, template: Floats, references: Floats, rows: list[int], score: float, threshold: float
+) -> Review:
+    """Look closer at the candidates in `rows` of a gallery's references. The first is the best, and has `score`.
+
+    A verifier may do this itself, in a method of this name with the other arguments.
     """
-    offered = getattr(verifier, "scores_by_evidence", None)
-    return offered(template, references) if offered else {}
+    if own_review := getattr(verifier, "review", None):
+        return own_review(template, references, rows, score, threshold)
+    return Review(rules_out=verifier.is_telling(template, threshold))
 
 
 def required_model(model_id: str) -> str:
@@ -96,6 +113,10 @@ class VerificationMethod:
     check_option: Callable[[str], object] | None = None
     # True if people whom `fit` saw score lower than strangers do, so that other people must set the thresholds.
     needs_unseen_people: bool = False
+    # True if its templates describe the picture, so that the picture model is wanted.
+    uses_pictures: bool = False
+    # The method whose templates this one can score, using only a part of their evidence.
+    part_of: str | None = None
     # Loads whatever the first `Verifier.reference` would otherwise keep a station waiting for.
     preload: Callable[[], object] = object
 
@@ -141,6 +162,8 @@ VERIFICATION = Registry[VerificationMethod](
     "nasion.verifiers",
     {
         "default": "nasion.pipeline.verification.built_in:DEFAULT",
+        "shape": "nasion.pipeline.verification.built_in:SHAPE",
+        "picture": "nasion.pipeline.verification.built_in:PICTURE",
         "conde": "nasion.pipeline.verification.built_in:CONDE",
     },
 )

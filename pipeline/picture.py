@@ -36,6 +36,9 @@ class Picture:
                 f"but this one is {shape} {dtype}"
             )
 
+    def __repr__(self) -> str:
+        return f"Picture({self.pixels.shape[1]} × {self.pixels.shape[0]}, {self.kind})"
+
     @property
     def kind(self) -> PictureKind:
         return "colour" if self.pixels.ndim == 3 else "infrared"

@@ -53,13 +53,17 @@ class FindFaces:
         """The verifier that can compare this job's templates."""
         return _verifier(method, self.packed_calibrations)
 
-    def __call__(self, path: Path) -> Found:
-        scan = self.reading.read(path)
+    def analyser(self) -> Analyser:
+        """This process's analyser for the job. On a cluster it is checked against the models of the job's sender."""
         methods = tuple(method for method, _ in self.model_ids)
         analyser = _analyser(self.detector, methods, self.packed_calibrations, self.keep_surfaces)
         if not all(analyser.agrees_with(method, model_id) for method, model_id in self.model_ids):
             raise NasionError("a worker has other models: install the same release of nasion on every host")
-        analysis = analyser.analyse(scan)
+        return analyser
+
+    def __call__(self, path: Path) -> Found:
+        scan = self.reading.read(path)
+        analysis = self.analyser().analyse(scan)
         stages = {}
         if self.explain:
             from nasion.pipeline.detection.explain import explain
@@ -79,4 +83,4 @@ def _verifier(method: str, packed_calibrations: bytes) -> Verifier:
 
 @lru_cache(4)
 def _analyser(detector: str, methods: tuple[str, ...], packed_calibrations: bytes, keep_surfaces: bool) -> Analyser:
-    return Analyser(detector, methods, _unpacked(packed_calibrations), keep_surfaces=keep_surfaces)
+    return Analyser(detector, methods, _unpacked(packed_calibrations), keep_surfaces=keep_surfaces, fetches=True)

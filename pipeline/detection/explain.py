@@ -10,7 +10,7 @@ from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.rendering.shading import AMBER, BLUE, GREEN, RED, encode
 from nasion.pipeline.rendering.sheets import TILE_PX, Panel, grey_map, scene, sheet
 from nasion.pipeline.scan import Scan
-from nasion.pipeline.support.arrays import Floats, transformed
+from nasion.pipeline.support.arrays import Floats
 
 _ON_MODEL_MM = 3.0
 _GUESSES_SHOWN = 18
@@ -35,7 +35,7 @@ def default_stage_sheets(image: RangeImage) -> dict[str, Image]:
     from nasion.pipeline.detection.default import search
     from nasion.pipeline.detection.default.cascade import LOOK
     from nasion.pipeline.detection.default.patches import view_axes
-    from nasion.pipeline.detection.landmarks import face_model
+    from nasion.pipeline.geometry.face_model import face_model
 
     found, faces = search.stages(image), search.find_faces(RangeImage(image.depth_mm, image.camera))
 
@@ -58,7 +58,7 @@ def default_stage_sheets(image: RangeImage) -> dict[str, Image]:
     ]
     fitted, result = scene(image), scene(image)
     for fit in found.fits:
-        points, off_mm = transformed(face_model().points, fit.to_camera), np.abs(fit.offsets_mm)
+        points, off_mm = fit.placed(face_model().points), np.abs(fit.offsets_mm)
         for chosen, colour in (np.isnan(off_mm), BLUE), (off_mm > _ON_MODEL_MM, RED), (off_mm <= _ON_MODEL_MM, GREEN):
             fitted.draw_points(points[chosen], colour, 1)
     for face in faces:

@@ -112,7 +112,7 @@ def _warped(pixels: Ints, homography: Floats, face_px: Floats) -> Ints | None:
     right, bottom = (corners.max(axis=0) + 3).astype(int)
     window = pixels[top:bottom, left:right]
     if window.ndim == 2:
-        image = Image.fromarray(_levelled(window, face_px - (left, top))).convert("LA")
+        image = Image.fromarray(_levelled(window, face_px - (left, top))).convert("RGBA")
     else:
         # A camera that registers colour to depth leaves pure black where it found none.
         has_colour = (window[..., 0] | window[..., 1] | window[..., 2]) > 0
@@ -121,9 +121,10 @@ def _warped(pixels: Ints, homography: Floats, face_px: Floats) -> Ints | None:
     shrink = max(round(math.dist(corners[0], corners[1]) / CROP_PX), 1)
     to_window = np.array([[1, 0, -left], [0, 1, -top], [0, 0, shrink]]) @ homography
     coefficients = (to_window / to_window[2, 2]).ravel()[:8].tolist()
-    size = CROP_PX, CROP_PX
-    crop = image.reduce(shrink).transform(size, Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BICUBIC)
-    return np.asarray(_filled(crop).convert("L" if window.ndim == 2 else "RGB"))
+    # In mode RGBa, colours are multiplied by their coverage, so a hole adds nothing to its neighbours.
+    reduced = image.convert("RGBa").reduce(shrink)
+    crop = reduced.transform((CROP_PX, CROP_PX), Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BICUBIC)
+    return np.ascontiguousarray(_filled(crop)[..., 0 if window.ndim == 2 else np.s_[:]])
 
 
 def _levelled(infrared: Ints, face_px: Floats) -> Ints:
@@ -134,13 +135,14 @@ def _levelled(infrared: Ints, face_px: Floats) -> Ints:
     return np.minimum(infrared * np.float32(_INFRARED_LEVEL / bright), 255).astype(np.uint8)
 
 
-def _filled(crop: "Image") -> "Image":
-    """The crop with its transparent parts filled from their surroundings, and with black far from any."""
+def _filled(crop: "Image") -> Ints:
+    """An RGBa crop as RGB, with its holes filled from their surroundings. Far from any colour they stay black."""
     from PIL import Image
 
-    crop = crop.convert("RGBA")
-    if crop.getchannel("A").getextrema()[0] == 255:
-        return crop
-    surroundings = crop.reduce(_HOLE_BLUR_PX).resize(crop.size, Image.Resampling.BILINEAR)
-    surroundings.putalpha(255)
-    return Image.alpha_composite(surroundings, crop)
+    pixels = np.array(crop)
+    holes = np.nonzero(pixels[..., 3] < 255)
+    if len(holes[0]):
+        around = np.asarray(crop.reduce(_HOLE_BLUR_PX).resize(crop.size, Image.Resampling.BILINEAR))[holes]
+        missing = (255 - pixels[holes][:, 3:]) / np.maximum(around[:, 3:], 64)
+        pixels[holes] = np.minimum(pixels[holes] + missing * around, 255)
+    return pixels[..., :3]

@@ -11,21 +11,23 @@ from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Face, Quality
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.snapshot import Snapshot
-from nasion.pipeline.methods import Verifier, required_model, scores_by_evidence
-from nasion.pipeline.report import Candidate, Evidence, Identity
+from nasion.pipeline.methods import Review, Verifier, required_model, review
+from nasion.pipeline.report import Candidate, Identity
 from nasion.pipeline.support.arrays import Floats
 
 FALSE_ACCEPT_RATE = 0.001
 FIT_TO_NAME = 0.25
+# The quality score judges the depth. A picture is judged by itself, so it only needs the face to be well located.
+FIT_TO_NAME_WITH_PICTURE = 0.05
 # One person leads another clearly once the gap would make a stranger's pass this many times rarer.
 CLEAR_LEAD_ODDS = 100
 # Shape and picture are checked for disagreement among this many of the best candidates.
 _CHECKED_CANDIDATES = 5
 
 
-def is_fit_to_name(quality: Quality) -> bool:
+def is_fit_to_name(quality: Quality, with_picture: bool = False) -> bool:
     """Whether a scan is good enough, and its face plausible enough, to be given a name."""
-    return quality.fault is None and quality.score >= FIT_TO_NAME
+    return quality.fault is None and quality.score >= (FIT_TO_NAME_WITH_PICTURE if with_picture else FIT_TO_NAME)
 
 
 class Identifier:
@@ -54,10 +56,11 @@ class Identifier:
         rows = np.array(references, np.float32, ndmin=2)[: len(references)]
         return cls(Snapshot(0, "", verifier.model_id, list(templates), rows), false_accept_rate, verifier)
 
-    def refreshed(self, gallery: Gallery) -> "Identifier":
+    def refreshed(self, gallery: Gallery, reuse: bool = False) -> "Identifier":
         """An identifier that is up to date with the gallery, and with a picture model that was fetched meanwhile.
 
-        If nothing has changed, it is this one, at the cost of one small query.
+        If nothing has changed, it is this one, at the cost of one small query. With `reuse`, this one's references
+        are edited in place, which spares a large gallery a copy, and it must not be used again.
         """
         if gallery.number == self.snapshot.number and self.verifier.model_id == self.snapshot.model_id:
             return self
@@ -80,27 +83,30 @@ class Identifier:
             rate = self.false_accept_rate
             shown = self.compare(template, expected)
         threshold = float(self.verifier.threshold(template, rate))
-        separate = self._separate_scores(template, shown[:1] + ranked[:_CHECKED_CANDIDATES])
-        used = [kind for kind, scores in separate.items() if not np.isnan(scores[0])]
+        found = self._review(template, shown[:1] + ranked[:_CHECKED_CANDIDATES], threshold)
+        disagree = _name_different_people(found.separate_scores, threshold)
+        clear_lead = self.verifier.threshold(template, rate / CLEAR_LEAD_ODDS) - threshold
+        threshold += found.threshold_shift
         unknown = Identity(
-            decision="unknown", candidates=shown[:top], threshold=round(threshold, 4), evidence=used or ["shape"]
+            decision="unknown", candidates=shown[:top], threshold=round(threshold, 4), evidence=found.evidence
         )
 
         def undecided(reason: str) -> Identity:
             return replace(unknown, decision="undecided", reason=reason)
 
-        if not is_fit_to_name(quality):
+        if not is_fit_to_name(quality, "picture" in found.evidence):
             return undecided(quality.fault.message if quality.fault else "the scan is too poor")
-        if _name_different_people(separate, threshold):
+        if disagree:
             return undecided("the picture and the shape show different enrolled people")
         if not (shown and shown[0].score >= threshold):
-            if self.snapshot.person_ids and not self.verifier.is_telling(template, threshold):
-                return undecided("the scan shows too little of the face")
-            return unknown
+            if found.rules_out:
+                return unknown
+            if self.verifier.is_telling(template, threshold):
+                return undecided("the face is like an enrolled person's, but not enough to be sure")
+            return undecided("the scan shows too little of the face")
         best = shown[0]
         rival = next((other for other in ranked if other.person_id != best.person_id), None)
         if rival and rival.score >= threshold:
-            clear_lead = self.verifier.threshold(template, rate / CLEAR_LEAD_ODDS) - threshold
             if expected is None and best.score - rival.score <= clear_lead:
                 return undecided("two enrolled people match about equally")
             if rival.score - best.score > clear_lead:
@@ -126,13 +132,14 @@ class Identifier:
         pairs = zip(rows.tolist(), scores.tolist(), strict=True)
         return [Candidate(person_id=people[row], score=round(score, 4)) for row, score in pairs]
 
-    def _separate_scores(self, template: Floats, candidates: list[Candidate]) -> dict[Evidence, Floats]:
-        """The candidates' scores by each kind of evidence alone, in their order and each person once."""
+    def _review(self, template: Floats, candidates: list[Candidate], threshold: float) -> Review:
+        if not candidates:
+            return Review(rules_out=True)
         rows = list(dict.fromkeys(self._rows[candidate.person_id] for candidate in candidates))
-        return scores_by_evidence(self.verifier, template, self.snapshot.references[rows]) if rows else {}
+        return review(self.verifier, template, self.snapshot.references, rows, candidates[0].score, threshold)
 
 
-def _name_different_people(separate: dict[Evidence, Floats], threshold: float) -> bool:
+def _name_different_people(separate_scores: Sequence[Floats], threshold: float) -> bool:
     """Whether each kind of evidence matches somebody by itself, and no one person is matched by them all."""
-    matches = [scores >= threshold for scores in separate.values()]
+    matches = [scores >= threshold for scores in separate_scores]
     return len(matches) > 1 and all(match.any() for match in matches) and not np.all(matches, axis=0).any()

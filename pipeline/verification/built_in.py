@@ -1,6 +1,6 @@
 """The verification methods that come with nasion. Each imports its code on first use, since that loads kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from importlib import import_module
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from nasion.pipeline.methods import Arrays, VerificationMethod, Verifier
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.report import Evidence
 
 
-def _shape(arrays: Arrays | None) -> Verifier:
+def _fused(uses: Collection[Evidence], arrays: Arrays | None) -> Verifier:
+    from nasion.pipeline.verification.fusion import FusedVerifier
     from nasion.pipeline.verification.shape.verifier import DefaultVerifier
 
-    return DefaultVerifier(arrays)
+    return FusedVerifier(DefaultVerifier(arrays), uses)
 
 
 def _fit_shape(surfaces: Sequence[RangeImage], _people: Sequence[str], _option: str | None) -> Arrays:
@@ -41,7 +43,9 @@ def _check_equalisation(equalisation: str) -> None:
     conde.parse_equalisation(equalisation)
 
 
-DEFAULT = VerificationMethod(_shape, _fit_shape)
+DEFAULT = VerificationMethod(partial(_fused, ("shape", "picture")), _fit_shape, uses_pictures=True)
+SHAPE = VerificationMethod(partial(_fused, ("shape",)), _fit_shape, part_of="default")
+PICTURE = VerificationMethod(partial(_fused, ("picture",)), uses_pictures=True, part_of="default")
 CONDE = VerificationMethod(
     _conde,
     _fit_conde,

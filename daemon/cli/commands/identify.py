@@ -79,15 +79,20 @@ def _named_faces(
 ) -> Iterator[FileResult[Faces]]:
     with existing_gallery(state, gallery) as opened:
         expected = None if name is None else opened.find(name)
-        snapshot, names = opened.snapshot(method), opened.names()
+        job = FindFaces.of(reading, detector, [method], site_calibrations(state, gallery, method, detector))
+        identifier = Identifier(opened.snapshot(method), false_accept_rate, job.verifier(method))
+        names = opened.names()
     if not names:
         print_lines([f"Nobody is enrolled in {opened.folder}, so every face is unknown."], err=True)
-    job = FindFaces.of(reading, detector, [method], site_calibrations(state, gallery, method, detector))
-    identifier = Identifier(snapshot, false_accept_rate, job.verifier(method))
 
     def named(face: DescribedFace) -> FaceReport:
         identity = identifier.decide(face.templates[method], face.quality, top, expected)
         return replace(face.report, identity=identity.named(names))
 
     for outcome in run_files(job, expanded(files), Found, batch):
+        if identifier.verifier.model_id != identifier.snapshot.model_id:
+            # This file made the command fetch the picture model, which now has to describe the gallery's crops.
+            with existing_gallery(state, gallery) as opened:
+                identifier = identifier.refreshed(opened)
+                names = opened.names()
         yield outcome.then(lambda found: Faces(found.warnings, [named(face) for face in found.faces]))

@@ -9,10 +9,11 @@ from nasion.daemon.cli import options
 from nasion.daemon.cli.galleries import site_calibrations
 from nasion.daemon.cli.method_options import detector_option
 from nasion.daemon.cli.output import face_lines, print_lines, warning_lines
-from nasion.daemon.viewer import check_screen, open_viewer, picture_of
+from nasion.daemon.viewer import check_screen, open_viewer
 from nasion.pipeline.analysis import Analyser
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.methods import DETECTION
+from nasion.pipeline.rendering.scans import picture_of
 from nasion.pipeline.rendering.shading import Rendering
 from nasion.pipeline.report import FaceReport
 from nasion.pipeline.support.files import file_errors

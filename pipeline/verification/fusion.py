@@ -1,0 +1,157 @@
+"""The default verifier: one log likelihood ratio from a face's shape and its picture.
+
+A template or reference is a picture's embedding followed by the shape verifier's own. Two faces are compared on what
+both have, so with no picture on either side the score is exactly the shape's.
+"""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from nasion.pipeline.methods import Review
+from nasion.pipeline.models import pretrained
+from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.report import Evidence
+from nasion.pipeline.support.arrays import Floats, Ints
+from nasion.pipeline.verification.picture import embedding
+from nasion.pipeline.verification.picture.embedding import DIRECTION, STRENGTH
+from nasion.pipeline.verification.shape.verifier import DefaultVerifier
+
+# Raise this when a change to the layout, the crop's use or the embedding makes stored templates stale.
+_REVISION = 1
+_PICTURE = np.s_[: embedding.LENGTH]
+_SHAPE = np.s_[embedding.LENGTH :]
+
+# The picture's log likelihood ratio is a straight line in its likeness.
+_NATS_PER_LIKENESS = 45.0
+_EVEN_LIKENESS = 0.245
+# What a shape score adds to a picture's, as a broken line.
+_SHAPE_SCORES = (-100.0, -60.0, -25.0, -7.0, 5.0, 15.0, 40.0)
+_SHAPE_NATS = (-5.0, -2.5, 0.0, 1.7, 5.0, 8.5, 13.0)
+# The log chance, at two strengths, that a picture misleads, so that only the shape should be believed.
+_MISLEADING = ((7.0, 12.0), (0.0, -10.0))
+# A picture of this strength is clear enough to call its face a stranger, if the best ratio is below this.
+_TELLING_STRENGTH = 9.0
+_RULED_OUT_NATS = 5.0
+_SHORTLIST = 16
+_COHORT = 256
+
+
+def has_picture(template: Floats) -> bool:
+    """Whether a template or reference of `FusedVerifier` holds a usable picture."""
+    return bool(template[STRENGTH])
+
+
+class FusedVerifier:
+    """Compares faces on the kinds of evidence in `uses`. Templates have one layout, whichever those are."""
+
+    def __init__(self, shape: DefaultVerifier, uses: Collection[Evidence] = ("shape", "picture")) -> None:
+        self.shape = shape
+        self._uses_shape = "shape" in uses
+        self._uses_picture = "picture" in uses
+
+    @property
+    def model_id(self) -> str:
+        picture_model = f"/sface-{pretrained.SHA256[:12]}" if self._can_embed() else ""
+        return f"{self.shape.model_id}-fused{_REVISION}{picture_model}"
+
+    def template(self, surface: RangeImage) -> Floats:
+        crop = surface.picture if surface.picture and self._can_embed() else None
+        return np.concatenate([embedding.embed(crop), self.shape.template(surface)])
+
+    def fuse(self, templates: Floats) -> Floats:
+        return np.concatenate([embedding.combined(templates[:, _PICTURE]), self.shape.fuse(templates[:, _SHAPE])])
+
+    def reference(self, templates: Floats) -> Floats:
+        return np.concatenate([embedding.combined(templates[:, _PICTURE]), self.shape.reference(templates[:, _SHAPE])])
+
+    def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
+        if self._uses_shape and not self._compares_pictures(template):
+            return self.shape.search(template[_SHAPE], references[:, _SHAPE], top)
+        rows = self._shortlist(template, references, top)
+        shortlisted = references[rows]
+        scores = self._scores(template, shortlisted, self._shape_scores(template, shortlisted))
+        best = np.argsort(-scores, kind="stable")[:top]
+        return rows[best], scores[best]
+
+    def threshold(self, template: Floats, false_accept_rate: float) -> float:
+        return self.shape.threshold(template[_SHAPE], false_accept_rate)
+
+    def is_telling(self, template: Floats, threshold: float) -> bool:
+        by_picture = self._uses_picture and template[STRENGTH] >= _TELLING_STRENGTH
+        return bool(by_picture) or (self._uses_shape and self.shape.is_telling(template[_SHAPE], threshold))
+
+    def review(self, template: Floats, references: Floats, rows: list[int], score: float, threshold: float) -> Review:
+        """See `nasion.pipeline.methods.review`."""
+        candidates = references[rows]
+        if not (self._compares_pictures(template) and candidates[:, STRENGTH].any()):
+            return Review(rules_out=self._shape_rules_out(template, score, threshold))
+        shape_scores = self._shape_scores(template, candidates)
+        margin = self._margin(template)
+        by_picture = np.where(candidates[:, STRENGTH] > 0, _picture_nats(template, candidates) + margin, -np.inf)
+        separate = [shape_scores, by_picture] if self._uses_shape else []
+        if not has_picture(candidates[0]):
+            return Review(rules_out=self._shape_rules_out(template, score, threshold), separate_scores=separate)
+        adjusted = float(self._scores(template, candidates[:1], shape_scores[:1], _cohort(references, rows[0]))[0])
+        is_clear = min(template[STRENGTH], candidates[0, STRENGTH]) >= _TELLING_STRENGTH
+        is_low = adjusted - margin < _RULED_OUT_NATS
+        return Review(
+            rules_out=is_low and (bool(is_clear) or self._shape_rules_out(template, shape_scores.max(), threshold)),
+            evidence=["shape", "picture"] if self._uses_shape else ["picture"],
+            threshold_shift=score - adjusted,
+            separate_scores=separate,
+        )
+
+    def _can_embed(self) -> bool:
+        return self._uses_picture and pretrained.is_available()
+
+    def _compares_pictures(self, template: Floats) -> bool:
+        return self._uses_picture and has_picture(template)
+
+    def _shape_rules_out(self, template: Floats, score: float, threshold: float) -> bool:
+        return self._uses_shape and self.shape.is_telling(template[_SHAPE], threshold)
+
+    def _margin(self, template: Floats) -> float:
+        """How far the shape verifier's threshold lies above that of a true likelihood ratio."""
+        return self.threshold(template, 1 / math.e) - 1
+
+    def _shortlist(self, template: Floats, references: Floats, top: int) -> Ints:
+        """The rows worth a full comparison: the most alike by picture, and the most alike by shape."""
+        count = max(_SHORTLIST, 2 * top)
+        if len(references) <= count:
+            return np.arange(len(references))
+        by_picture = np.argpartition(references[:, DIRECTION] @ template[DIRECTION], -count)[-count:]
+        if not self._uses_shape:
+            return by_picture
+        return np.union1d(by_picture, self.shape.search(template[_SHAPE], references[:, _SHAPE], top)[0])
+
+    def _shape_scores(self, template: Floats, references: Floats) -> Floats:
+        """The shape verifier's score of every reference, in their order."""
+        scores = np.zeros(len(references))
+        if self._uses_shape:
+            rows, best_first = self.shape.search(template[_SHAPE], references[:, _SHAPE], len(references))
+            scores[rows] = best_first
+        return scores
+
+    def _scores(self, template: Floats, references: Floats, shape: Floats, cohort: Floats | None = None) -> Floats:
+        """The fused scores. They include the shape's margin, so that one threshold serves with and without pictures."""
+        strength = np.minimum(template[STRENGTH], references[:, STRENGTH])
+        by_picture = _picture_nats(template, references, cohort) + self._margin(template)
+        if not self._uses_shape:
+            return np.where(strength > 0, by_picture, -_NATS_PER_LIKENESS)
+        by_both = by_picture + np.interp(shape, _SHAPE_SCORES, _SHAPE_NATS)
+        by_shape = shape + np.interp(strength, *_MISLEADING)
+        return np.where(strength > 0, np.maximum(by_both, by_shape), shape)
+
+
+def _picture_nats(template: Floats, references: Floats, cohort: Floats | None = None) -> Floats:
+    likeness = embedding.likeness(template[_PICTURE], references[:, _PICTURE], cohort)
+    return _NATS_PER_LIKENESS * (likeness - _EVEN_LIKENESS)
+
+
+def _cohort(references: Floats, candidate_row: int) -> Floats:
+    """The embeddings of up to `_COHORT` enrolled people other than the candidate, spread over the gallery."""
+    rows = np.arange(0, len(references), math.ceil(len(references) / _COHORT))
+    others = references[rows[rows != candidate_row], _PICTURE]
+    return others[others[:, STRENGTH] > 0]

@@ -1,0 +1,74 @@
+"""What a face's aligned crop says about who it is, and how two such descriptions compare.
+
+An embedding is the network's output as a unit vector, then its strength, then its share of infrared pictures. The
+strength is the output's length before scaling. It is about 12 for a clear face, 9 for a profile, and under 7 for a
+picture that is dark, blown out, covered or off the face. An embedding of no picture is all zeros.
+"""
+
+import numpy as np
+
+from nasion.pipeline.picture import Picture
+from nasion.pipeline.support.arrays import Floats
+from nasion.pipeline.verification.picture.network import FEATURES, features
+
+DIRECTION = np.s_[:FEATURES]
+STRENGTH = FEATURES
+INFRARED = FEATURES + 1
+LENGTH = FEATURES + 2
+
+# Below this strength a picture says nothing about who it shows, and counts as absent.
+_LEAST_STRENGTH = 6.0
+# Further views of the crop are averaged in while the strength is below each figure: whether to mirror, and how many
+# pixels to move it sideways. A clear face needs one view, which keeps the usual frame quick.
+_FURTHER_VIEWS = ((12.0, True, 0), (11.0, True, 3), (11.0, False, 3))
+
+# The mean cosine between strangers, and what is added when both pictures are infrared.
+_STRANGER_COSINE = 0.10
+_INFRARED_COSINE = 0.08
+# Weak pictures resemble each other, whoever they show. At each strength, this much of an embedding is that resemblance.
+_BLANKNESS = ((6.0, 8.0, 10.0, 11.5), (0.95, 0.7, 0.4, 0.0))
+# The figures above count for as many people as this when a gallery shows what strangers really score.
+_PRIOR_PEOPLE = 5
+
+
+def embed(crop: Picture | None) -> Floats:
+    """The embedding (LENGTH,) of an aligned crop."""
+    if crop is None:
+        return np.zeros(LENGTH, np.float32)
+    outputs = [features(crop.pixels)]
+    first_strength = np.linalg.norm(outputs[0])
+    for wanted_below, mirrored, shift_px in _FURTHER_VIEWS:
+        if first_strength < wanted_below:
+            view = crop.pixels[:, ::-1] if mirrored else crop.pixels
+            outputs.append(features(view[:, np.maximum(np.arange(view.shape[1]) - shift_px, 0)]))
+    strengths = np.linalg.norm(outputs, axis=1, keepdims=True)
+    infrared = np.full_like(strengths, crop.kind == "infrared")
+    return combined(np.hstack([outputs / strengths, strengths, infrared]))
+
+
+def combined(embeddings: Floats) -> Floats:
+    """One embedding from several (n, LENGTH) of one face. Stronger ones count for more, and empty ones for nothing."""
+    weights = np.square(np.maximum(embeddings[:, STRENGTH] - _LEAST_STRENGTH, 0))
+    if not weights.any():
+        return np.zeros(LENGTH, np.float32)
+    mean = (weights @ embeddings / weights.sum()).astype(np.float32)
+    mean[DIRECTION] /= np.linalg.norm(mean[DIRECTION])
+    return mean
+
+
+def likeness(probe: Floats, references: Floats, cohort: Floats | None = None) -> Floats:
+    """How alike a probe is to each reference (n, LENGTH), on a scale where strangers average 0 and a copy gives 1.
+
+    What strangers score depends on the camera, the light and who the people are. A `cohort` (m, LENGTH) of other
+    people at the same site shows that, and moves the zero of the scale accordingly.
+    """
+    usual = _STRANGER_COSINE + _INFRARED_COSINE * probe[INFRARED] * references[:, INFRARED]
+    if cohort is not None and len(cohort) > 1:
+        count = len(cohort)
+        mean = cohort[:, DIRECTION].mean(axis=0)
+        within_cohort = (count * mean @ mean - 1) / (count - 1)
+        seen = (probe[DIRECTION] + references[:, DIRECTION]) @ mean - within_cohort
+        usual = (_PRIOR_PEOPLE * usual + count * seen) / (_PRIOR_PEOPLE + count)
+    blank = np.interp(probe[STRENGTH], *_BLANKNESS) * np.interp(references[:, STRENGTH], *_BLANKNESS)
+    usual = usual + (1 - usual) * blank
+    return (references[:, DIRECTION] @ probe[DIRECTION] - usual) / np.maximum(1 - usual, 0.6)
