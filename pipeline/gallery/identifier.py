@@ -86,7 +86,7 @@ class Identifier:
         found = self._review(template, shown[:1] + ranked[:_CHECKED_CANDIDATES], threshold)
         disagree = _name_different_people(found.separate_scores, threshold)
         clear_lead = self.verifier.threshold(template, rate / CLEAR_LEAD_ODDS) - threshold
-        threshold += found.threshold_shift
+        threshold += float(found.threshold_shift)
         unknown = Identity(
             decision="unknown", candidates=shown[:top], threshold=round(threshold, 4), evidence=found.evidence
         )

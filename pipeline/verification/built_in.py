@@ -43,9 +43,9 @@ def _check_equalisation(equalisation: str) -> None:
     conde.parse_equalisation(equalisation)
 
 
-DEFAULT = VerificationMethod(partial(_fused, ("shape", "picture")), _fit_shape, uses_pictures=True)
-SHAPE = VerificationMethod(partial(_fused, ("shape",)), _fit_shape, part_of="default")
-PICTURE = VerificationMethod(partial(_fused, ("picture",)), uses_pictures=True, part_of="default")
+DEFAULT = VerificationMethod(lambda arrays: _fused(["shape", "picture"], arrays), _fit_shape, uses_pictures=True)
+SHAPE = VerificationMethod(lambda arrays: _fused(["shape"], arrays), _fit_shape, part_of="default")
+PICTURE = VerificationMethod(lambda arrays: _fused(["picture"], arrays), uses_pictures=True, part_of="default")
 CONDE = VerificationMethod(
     _conde,
     _fit_conde,
