@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, convert, field, to_builtins
 from msgspec.structs import replace
 
 from nasion.pipeline.face import Face, Pose, Quality
@@ -69,13 +69,19 @@ class FaceReport(Struct, frozen=True, omit_defaults=True):
             round(float(face.score), 4),
             {name: _rounded(point) for name, point in face.landmarks.items()},
             Pose(*_rounded((face.pose.yaw, face.pose.pitch, face.pose.roll))),
-            replace(face.quality, score=round(float(face.quality.score), 4)),
+            _plain(face.quality),
             (_rounded(face.extent[0]), _rounded(face.extent[1])),
             identity,
         )
 
     def named(self, names: Mapping[str, str]) -> Self:
         return replace(self, identity=self.identity.named(names)) if self.identity else self
+
+
+def _plain(quality: Quality) -> Quality:
+    """The quality with its score rounded, and with Python's numbers in place of any of NumPy's, which JSON refuses."""
+    fields = to_builtins(quality, enc_hook=lambda number: number.item())
+    return convert(fields | {"score": round(fields["score"], 4)}, Quality)
 
 
 def _rounded(values: Sequence[float]) -> Point:
