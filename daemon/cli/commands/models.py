@@ -26,4 +26,6 @@ def fetch(as_json: bool) -> None:
         print_json({"file": str(file), "sha256": pretrained.SHA256, "downloaded": not was_there})
     else:
         state = "was already installed" if was_there else "is installed"
-        print_lines([f"The picture model {state}: {file}", "It is SFace, from OpenCV Zoo, under the Apache License 2.0."])
+        print_lines(
+            [f"The picture model {state}: {file}", "It is SFace, from OpenCV Zoo, under the Apache License 2.0."]
+        )
