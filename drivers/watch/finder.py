@@ -1,7 +1,7 @@
 """Noticing which scan files in a tree are new or changed.
 
-File events are a shortcut and polling is the truth, since a network share sends no events. Asking after 100,000 files
-takes a quarter of a second, so each poll asks after folders and the newest files, and only a slice of the rest.
+File events make this quick, but a network share sends none, so the tree is also polled. Checking 100,000 files takes a
+quarter of a second. Each poll therefore checks the newest folders and files, and only a slice of the others.
 """
 
 import heapq
@@ -15,45 +15,54 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from inotify_simple import flags
+
 from nasion.drivers.formats.files import is_scan_file
-from nasion.drivers.watch import inotify
+from nasion.drivers.watch.file_events import FileEvents
+from nasion.drivers.watch.version import Version, may_be_share
 
 POLL_S = 0.2
 POLL_WITH_EVENTS_S = 2.0
-NEWEST_FILES = NEWEST_FOLDERS = 16
+NEWEST_FILES = 16
+NEWEST_FOLDERS = 16
 SLICE = 50
-LONG_AGO_S = 60.0
-# A folder's time may be as coarse as two seconds, and so may hide a second change.
+DEEPEST = 64
+# A folder's time may be as coarse as two seconds and so hide a second change. A changed folder is listed again.
 _SECOND_LOOK_S = 2.5
-_SKIPPED_FOLDERS = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
-
-
-class Version(NamedTuple):
-    size: int
-    modified_ns: int
-    changed_ns: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> "Version":
-        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-    @property
-    def age_s(self) -> float:
-        return time.time() - self.modified_ns / 1e9
+# The recycle bins, snapshots and indexes of Windows, macOS, Synology and QNAP, in lower case.
+_SKIPPED_FOLDERS = {
+    "#recycle",
+    "#snapshot",
+    "$recycle.bin",
+    "@eadir",
+    "@recently-snapshot",
+    "@recycle",
+    "__macosx",
+    "lost+found",
+    "network trash folder",
+    "recycler",
+    "system volume information",
+}
 
 
 class Notice(NamedTuple):
-    """`old` files were there when watching began, and `new` ones have appeared since under a name that was free."""
+    """News of a scan file.
+
+    how: `old` if it was there when watching began, `writing` or `closed` if an event said so, and otherwise `changed`.
+    new: It has appeared under a name that was free, or was renamed onto this name.
+    came_with_folder: It was already in a folder when that folder appeared.
+    """
 
     name: str
     how: Literal["old", "changed", "writing", "closed"]
     version: Version
     new: bool = False
+    came_with_folder: bool = False
 
 
 @dataclass
 class _Folder:
-    """`files` holds a hash of each scan's version; `others` is whatever else is listed."""
+    """A folder as it was last listed. `files` holds a hash of each scan's version, and `others` the other names."""
 
     version: Version | None = None
     files: dict[str, int] = field(default_factory=dict)
@@ -63,20 +72,27 @@ class _Folder:
 
 
 class Finder:
-    """Names are relative to `root`. `problem` says why it, or a folder in it, cannot be seen."""
+    """Gives notices of the scan files under `root`, by their paths from there. It never enters `own_folder`.
+
+    In the methods below, `where` is a folder's path from the root with a closing slash, or "" for the root.
+    """
 
     def __init__(self, root: Path, events: bool, own_folder: Path) -> None:
-        self._root, self._use_events = str(root), events
-        self._own = {str(folder) for folder in (own_folder.absolute(), *own_folder.absolute().parents)}
-        self._inotify = inotify.Inotify(False)
+        self._root = str(root)
+        self._use_events = events
+        self._own_folder = own_folder.stat()
+        self._events = FileEvents(False)
+        self._device: int | None = None
         self.start_over()
 
     @property
-    def fd(self) -> int:
-        return self._inotify.fd
+    def fd(self) -> int | None:
+        """Becomes readable when file events have come."""
+        return self._events.fd
 
     @property
     def problem(self) -> str | None:
+        """Why the root, or a folder in it, cannot be seen."""
         return next(iter(self._unlisted.values()), None)
 
     @property
@@ -84,8 +100,8 @@ class Finder:
         return self._identity is not None
 
     def start_over(self) -> None:
-        """The next poll gives every file as old."""
-        self._inotify.close()
+        """Forget the tree, so that the next poll gives every file as old."""
+        self._events.close()
         self._identity: tuple[int, int] | None = None
         self._folders: dict[str, _Folder] = {}
         self._unlisted: dict[str, str] = {}
@@ -94,61 +110,54 @@ class Finder:
         self._newest_folders: OrderedDict[str, None] = OrderedDict()
         self._folders_in_turn: Iterator[str] = iter(())
         self._files_in_turn: Iterator[str] = iter(())
-        self._hears_all, self._tidied = False, 0
+        self._events_cover_all = False
         self.poll_at = 0.0
 
     def version(self, name: str) -> Version | None:
-        try:
-            status = os.stat(f"{self._root}/{name}")  # noqa: PTH116
-        except OSError:
-            return None
-        return Version.of(status) if stat.S_ISREG(status.st_mode) else None
+        return Version.at(f"{self._root}/{name}")
 
     def forget(self, name: str) -> None:
-        """If the file is there after all, it will be noticed again."""
+        """Drop a file that seems to be gone. If it is there after all, it will be noticed again."""
         where, own_name = _split(name)
         if where in self._folders and self._folders[where].files.pop(own_name, None) is not None:
             self._second_looks.setdefault(where, time.monotonic() + _SECOND_LOOK_S)
 
     def notices(self) -> list[Notice]:
+        """What has happened since the last call."""
         found = list(self._from_events())
         if time.monotonic() >= self.poll_at:
             found += self._poll()
-            self.poll_at = time.monotonic() + (POLL_WITH_EVENTS_S if self._hears_all else POLL_S)
+            self.poll_at = time.monotonic() + (POLL_WITH_EVENTS_S if self._events_cover_all else POLL_S)
         return found
 
     def close(self) -> None:
-        self._inotify.close()
+        self._events.close()
 
     def _from_events(self) -> Iterator[Notice]:
-        # A slow copy sends thousands of events, of which the last tells all.
+        # A slow copy sends thousands of events. Only each file's last one matters.
         last: dict[tuple[str, str], int] = {}
-        for where, name, mask, cookie in self._inotify.events():
-            if mask & inotify.OVERFLOW:
-                self._second_looks, self.poll_at = dict.fromkeys(self._folders, 0.0), 0.0
-                yield from self._check(list(self._all_files()))
+        for where, name, mask in self._events.read():
+            if mask & flags.Q_OVERFLOW:
+                self._second_looks = dict.fromkeys(self._folders, 0.0)
+                self.poll_at = 0.0
+                yield from self.check(list(self.all_files()))
             elif folder := self._folders.get(where):
                 folder.event_at = time.monotonic()
-                if mask & (inotify.DELETED | inotify.MOVED_OUT):
-                    self._tidied = cookie if mask & inotify.IS_FOLDER or is_scan_file(name) else 0
+                if mask & (flags.DELETE | flags.MOVED_FROM):
                     self._drop(where, name)
-                elif cookie and cookie == self._tidied:
-                    yield from map(_as_tidied, self._add(where, name, old=False))
-                elif mask & inotify.IS_FOLDER:
+                elif mask & flags.ISDIR:
                     yield from self._add(where, name, old=False) if name else ()
                 elif is_scan_file(name):
-                    if mask & inotify.MOVED_IN:
+                    if mask & flags.MOVED_TO:
                         folder.files.pop(name, None)
-                    if not mask & inotify.ATTRIBUTES or (where, name) not in last:
-                        last[where, name] = mask
+                    if not mask & flags.ATTRIB or (where, name) not in last:
+                        last[where, name] = mask | (last.get((where, name), 0) & flags.CLOSE_WRITE)
         for (where, name), mask in last.items():
             if (folder := self._folders.get(where)) and (version := self.version(where + name)):
-                new, folder.files[name] = name not in folder.files, hash(version)
+                new = name not in folder.files
+                folder.files[name] = hash(version)
                 _bring_forward(self._newest_files, where + name, NEWEST_FILES)
-                if mask & (inotify.CLOSED | inotify.MOVED_IN):
-                    yield Notice(where + name, "closed", version, new)
-                else:
-                    yield Notice(where + name, "writing" if mask & inotify.MODIFIED else "changed", version, new)
+                yield Notice(where + name, _how(mask), version, new)
 
     def _poll(self) -> list[Notice]:
         try:
@@ -159,7 +168,8 @@ class Finder:
             return []
         if self._identity != (status.st_dev, status.st_ino):
             return self._begin(status)
-        now, found = time.monotonic(), list[Notice]()
+        now = time.monotonic()
+        found: list[Notice] = []
         due = {where for where, at in self._second_looks.items() if at <= now}
         if not (turn := list(itertools.islice(self._folders_in_turn, SLICE))):
             self._folders_in_turn = iter(list(self._folders))
@@ -167,18 +177,24 @@ class Finder:
         for where in {"", *due, *turn, *self._newest_folders, *self._unlisted}:
             found += self._look_at(where, anyway=where in due or where in self._unlisted)
         if not (turn := list(itertools.islice(self._files_in_turn, SLICE))):
-            self._files_in_turn = self._all_files()
+            self._files_in_turn = self.all_files()
             turn = list(itertools.islice(self._files_in_turn, SLICE))
-        return found + list(self._check({*turn, *self._newest_files}))
+        return found + list(self.check({*turn, *self._newest_files}))
 
     def _begin(self, root: os.stat_result) -> list[Notice]:
-        """The folder is there for the first time, or again, or is another one mounted in its place."""
+        """List the whole tree. It is there for the first time, or again, or is another one mounted in its place."""
         self.start_over()
-        self._identity, self._inotify = (root.st_dev, root.st_ino), inotify.Inotify(self._use_events)
-        # Shares have no block device. On a disk of this host, every change sends an event.
-        self._hears_all = os.major(root.st_dev) != 0
+        self._identity = (root.st_dev, root.st_ino)
+        self._events = FileEvents(self._use_events)
+        self._events_cover_all = not may_be_share(root)
         self._folders[""] = _Folder()
         found = self._list("", old=True)
+        is_empty = not (found or self._folders[""].others or self.problem)
+        if is_empty and self._device not in (None, root.st_dev) and not os.path.ismount(self._root):
+            self.start_over()
+            self._unlisted[""] = f"{self._root} is empty, since its share or disk is no longer mounted"
+            return []
+        self._device = root.st_dev
         for notice in reversed(heapq.nlargest(NEWEST_FILES, found, key=lambda notice: notice.version.modified_ns)):
             _bring_forward(self._newest_files, notice.name, NEWEST_FILES)
             _bring_forward(self._newest_folders, _split(notice.name)[0], NEWEST_FOLDERS)
@@ -186,7 +202,7 @@ class Finder:
 
     def _look_at(self, where: str, anyway: bool) -> list[Notice]:
         folder = self._folders.get(where)
-        # While events flow they tell the news, and listing a large folder would only delay it.
+        # While a folder sends events, listing it would only delay them.
         if folder is None or (not anyway and time.monotonic() - folder.event_at < _SECOND_LOOK_S):
             return []
         try:
@@ -200,11 +216,15 @@ class Finder:
         return self._list(where, old=folder.version is None)
 
     def _list(self, where: str, old: bool) -> list[Notice]:
-        folder, path = self._folders[where], f"{self._root}/{where}"
-        folder.watched = folder.watched or self._inotify.watch(path, where)
-        self._hears_all &= folder.watched
+        """Compare a folder with its last listing."""
+        folder = self._folders[where]
+        path = f"{self._root}/{where}"
+        folder.watched = folder.watched or self._events.watch(path, where)
+        self._events_cover_all &= folder.watched
         try:
-            version, names = Version.of(os.stat(path)), set(os.listdir(path))  # noqa: PTH116, PTH208
+            # Going through "." also fails in a folder that may be listed but whose files may not be opened.
+            version = Version.of(os.stat(f"{path}."))  # noqa: PTH116
+            names = set(os.listdir(path))  # noqa: PTH208
         except OSError as error:
             if not (where and isinstance(error, FileNotFoundError)):
                 self._unlisted[where] = f"{'a folder in ' if where else ''}{self._root}: {error.strerror}"
@@ -220,22 +240,27 @@ class Finder:
         return [notice for name in sorted(added) for notice in self._add(where, name, old)]
 
     def _add(self, where: str, name: str, old: bool) -> list[Notice]:
-        folder, path = self._folders[where], f"{self._root}/{where}{name}"
+        """Take note of a name that has appeared in a folder, and of everything under it."""
+        folder = self._folders[where]
         if is_scan_file(name) and (version := self.version(where + name)):
             folder.files[name] = hash(version)
             if not old:
                 _bring_forward(self._newest_files, where + name, NEWEST_FILES)
             return [Notice(where + name, "old" if old else "changed", version, new=not old)]
         try:
-            is_folder = stat.S_ISDIR(os.lstat(path).st_mode)
+            status = os.lstat(f"{self._root}/{where}{name}")
         except OSError:
             return []
         folder.others.add(name)
-        if not is_folder or name.startswith(_SKIPPED_FOLDERS) or path in self._own or where.count("/") >= 64:
+        is_skipped = name.startswith(".") or name.lower() in _SKIPPED_FOLDERS or where.count("/") >= DEEPEST
+        if not stat.S_ISDIR(status.st_mode) or is_skipped or os.path.samestat(status, self._own_folder):
             return []
-        self._folders.setdefault(f"{where}{name}/", _Folder())
-        _bring_forward(self._newest_folders, f"{where}{name}/", NEWEST_FOLDERS)
-        return self._list(f"{where}{name}/", old)
+        inner = f"{where}{name}/"
+        is_known = inner in self._folders
+        self._folders.setdefault(inner, _Folder())
+        _bring_forward(self._newest_folders, inner, NEWEST_FOLDERS)
+        found = self._list(inner, old or (is_known and self._folders[inner].version is None))
+        return found if old else [notice._replace(came_with_folder=True) for notice in found]
 
     def _drop(self, where: str, name: str) -> None:
         self._folders[where].files.pop(name, None)
@@ -245,11 +270,12 @@ class Finder:
                 for table in self._folders, self._unlisted, self._second_looks:
                     table.pop(gone, None)
 
-    def _all_files(self) -> Iterator[str]:
+    def all_files(self) -> Iterator[str]:
         for where, folder in list(self._folders.items()):
             yield from (where + name for name in list(folder.files))
 
-    def _check(self, names: list[str] | set[str]) -> Iterator[Notice]:
+    def check(self, names: list[str] | set[str]) -> Iterator[Notice]:
+        """Notices of those of these files that have changed."""
         for name in names:
             where, own_name = _split(name)
             known = self._folders[where].files if where in self._folders else {}
@@ -259,9 +285,11 @@ class Finder:
                 yield Notice(name, "changed", version)
 
 
-def _as_tidied(notice: Notice) -> Notice:
-    """An old scan that is filed away under another name does not mean that its subject is back."""
-    return notice._replace(how="old" if notice.version.age_s > LONG_AGO_S else "closed")
+def _how(mask: int) -> Literal["changed", "writing", "closed"]:
+    """A change just after a close may be more writing or only a new date, so it is left to settle."""
+    if mask & flags.MODIFY:
+        return "changed" if mask & flags.CLOSE_WRITE else "writing"
+    return "closed" if mask & (flags.CLOSE_WRITE | flags.MOVED_TO) else "changed"
 
 
 def _split(name: str) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Reading one version of a file that somebody else may be writing."""
+"""Reading one version of a file that another program may be writing."""
 
 import errno
 import fcntl
@@ -6,63 +6,54 @@ import os
 import signal
 from pathlib import Path
 
-from nasion.drivers.capture import ScanFile
-from nasion.drivers.formats.files import sidecars
 from nasion.drivers.scan_files import LARGEST_BYTES
-from nasion.drivers.watch.finder import Version
+from nasion.drivers.watch.version import Version, may_be_share
 
-# The file's own doing. Any other error is the share's, and an outage never counts against a scan.
+# These errors are about the file. Any other is about the share, and an outage never rejects a scan.
 _REFUSALS = {errno.EACCES, errno.EPERM, errno.EBUSY, errno.EAGAIN, errno.ETXTBSY}
 
 
-class BusyError(Exception):
-    """The file is not ready. If it stays so, `cause` rejects it; without one it is waited for."""
+class NotReadyError(Exception):
+    """The file cannot be read now.
+
+    If that lasts, the file is rejected with `cause`. Without a cause it is waited for. `lasting` skips the wait.
+    """
 
     def __init__(self, cause: str | None = None, lasting: bool = False) -> None:
-        self.cause, self.lasting = cause, lasting
+        self.cause = cause
+        self.lasting = lasting
 
 
-def read_version(path: Path, version: Version, heed_writers: bool) -> ScanFile:
-    """The file with its sidecars, if it is that version both before and after."""
+def read_version(path: Path, version: Version, room: int = LARGEST_BYTES, even_if_open: bool = False) -> bytes:
+    """The file's bytes, if it is that version both before and after reading and nobody has it open for writing."""
     try:
-        data, read = _read(path, heed_writers, LARGEST_BYTES)
-        if read != version:
-            raise BusyError
-        return ScanFile(data, read_sidecars(path, heed_writers, LARGEST_BYTES - len(data)))
+        # Opened without blocking, in case a pipe has taken the file's place.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            if Version.of(os.fstat(file.fileno())) != version:
+                raise NotReadyError
+            if version.size > room:
+                cause = f"it is past a station's limit of {LARGEST_BYTES >> 20} MB; crop or thin the scan"
+                raise NotReadyError(cause, lasting=True)
+            if not even_if_open and _has_writer(file.fileno()):
+                raise NotReadyError
+            data = file.read(version.size) or b""
+            if len(data) != version.size or Version.of(os.fstat(file.fileno())) != version:
+                raise NotReadyError
     except OSError as error:
-        raise BusyError(f"the file cannot be read: {error.strerror}" if error.errno in _REFUSALS else None) from error
-
-
-def read_sidecars(path: Path, heed_writers: bool = True, room: int = LARGEST_BYTES) -> dict[str, bytes]:
-    found = {}
-    for file in sidecars(path):
-        found[str(file.relative_to(path.parent))] = data = _read(file, heed_writers, room)[0]
-        room -= len(data)
-    return found
-
-
-def _read(path: Path, heed_writers: bool, room: int) -> tuple[bytes, Version]:
-    # Not blocking, in case a pipe has taken the file's place.
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-        before = Version.of(os.fstat(file.fileno()))
-        if before.size > room:
-            cause = f"it is past a station's limit of {LARGEST_BYTES >> 20} MB; crop or thin the scan"
-            raise BusyError(cause, lasting=True)
-        if heed_writers and _has_writer(file.fileno()):
-            raise BusyError
-        data = file.read(before.size) or b""
-        if len(data) != before.size or Version.of(os.fstat(file.fileno())) != before:
-            raise BusyError
-    return data, before
+        cause = f"the file cannot be read: {error.strerror}"
+        raise NotReadyError(cause if error.errno in _REFUSALS else None) from error
+    return data
 
 
 def _has_writer(fd: int) -> bool:
-    """The kernel grants no read lease on a file that is open for writing. Only the file's owner may ask."""
-    # Network file systems refuse leases for reasons of their own, and have no block device.
-    if os.major(os.fstat(fd).st_dev) == 0:
+    """Ask for a read lease, which the kernel refuses while a file is open for writing.
+
+    Only the file's owner may ask, and shares refuse for reasons of their own. The answer is then False.
+    """
+    if may_be_share(os.fstat(fd)):
         return False
     try:
-        # A writer who comes in this instant breaks the lease with a signal, and SIGURG is ignored.
+        # A writer that opens the file just now breaks the lease with a signal. SIGURG is ignored by default.
         fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)

@@ -9,49 +9,11 @@ import pytest
 from PIL import Image
 
 from benchmarks.rig import until
-from nasion.drivers.capture import Unreadable
-from nasion.drivers.watch import Watch, snapshot
+from nasion.drivers.capture import Condition, Unreadable
+from nasion.drivers.watch import Watch, arrivals, snapshot, spool
 from nasion.drivers.watch.settings import WatchSettings
-
-with_and_without_events = pytest.mark.parametrize("events", [True, False])
-
-
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "scans").mkdir()
-    return tmp_path / "scans"
-
-
-@pytest.fixture
-def watch(folder, tmp_path):
-    opened = []
-
-    def open_watch(**settings):
-        for earlier in opened:
-            earlier.close()
-        opened.append(Watch(WatchSettings(folder=folder, **{"settle_s": 0.05} | settings), tmp_path / "own"))
-        # Set once the folder has been listed, after which a file counts as new.
-        until(lambda: opened[-1]._intake._finder.poll_at)
-        return opened[-1]
-
-    yield open_watch
-    opened[-1].close()
-
-
-def taken(source, outcome="done"):
-    capture = until(lambda: source.take(0.05), 30)
-    if outcome:
-        source.settle(capture.frame_id, outcome)
-    return capture
-
-
-def assert_nothing_more(source, folder, prefix=""):
-    """A marker that is written last comes next, and leaves nothing waiting."""
-    marker = folder / f"marker-{time.monotonic_ns()}.ply"
-    marker.write_bytes(b"marker")
-    assert taken(source).name == prefix + marker.name
-    until(lambda: not source.condition().waiting)
-    assert source.take(0) is None
+from nasion.drivers.watch.version import Version
+from tests.support.watching import assert_nothing_more, taken, with_and_without_events
 
 
 @with_and_without_events
@@ -222,7 +184,8 @@ def test_polling_finds_an_old_file_that_is_overwritten(watch, folder):
 
 
 @pytest.mark.parametrize("limit", [{"spool_mb": 1}, {"keep_free_mb": 2**39}])
-def test_without_room_files_wait_in_their_folder(watch, folder, limit):
+def test_without_room_files_wait_in_their_folder(watch, folder, limit, monkeypatch):
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 1 << 20)
     source = watch(**limit)
     for number in range(3):
         (folder / f"{number}.ply").write_bytes(bytes([number + 1]) * 700_000)
@@ -232,15 +195,15 @@ def test_without_room_files_wait_in_their_folder(watch, folder, limit):
 
 
 def test_a_locked_file_is_rejected_late_and_a_failing_share_never(watch, folder, monkeypatch):
-    errors, read = {"locked.ply": errno.EACCES, "outage.ply": errno.EHOSTDOWN}, snapshot._read
+    errors = {"locked.ply": errno.EACCES, "outage.ply": errno.EHOSTDOWN}
 
-    def failing(path, *others):
+    def failing(path, *others, **options):
         # Root is never refused a local file, so the errors of a share are played here.
         if number := errors.get(path.name):
             raise OSError(number, os.strerror(number))
-        return read(path, *others)
+        return open(path, *others, **options)  # noqa: PTH123
 
-    monkeypatch.setattr(snapshot, "_read", failing)
+    monkeypatch.setattr(snapshot, "open", failing, raising=False)
     source = watch(stall_s=0.3)
     source.follow("journal", 0)
     for name in "outage.ply", "locked.ply":
@@ -258,3 +221,154 @@ def test_a_file_past_the_limit_is_rejected_unread(watch, folder):
     with (folder / "huge.ply").open("wb") as file:
         file.truncate(8 << 30)
     assert "limit of 512 MB" in taken(source).content.cause
+
+
+@with_and_without_events
+def test_scans_beside_the_state_folder_are_taken(folder, events):
+    own = folder / "lab" / "state" / "spool" / "scans"
+    own.mkdir(parents=True)
+    with Watch(WatchSettings(folder=folder, settle_s=0.05, events=events), own) as source:
+        (own / "not-a-scan.ply").write_bytes(b"own")
+        (folder / "lab" / "scan.ply").write_bytes(b"scan")
+        assert taken(source).name == "lab/scan.ply"
+        assert_nothing_more(source, folder)
+
+
+@pytest.mark.parametrize("name", ["head.fbx", "head.USDZ", "room.e57"])
+def test_a_format_that_cannot_be_read_is_rejected_by_name(watch, folder, name):
+    source = watch()
+    (folder / name).write_bytes(b"scan")
+    capture = taken(source, "rejected")
+    assert capture.name == name
+    assert "which nasion does not read" in capture.content.cause
+
+
+@with_and_without_events
+def test_a_scan_moved_to_a_recycle_bin_gets_no_second_result(watch, folder, events):
+    (folder / "@eaDir").mkdir()
+    source = watch(events=events)
+    for number, bin_name in enumerate(["#recycle", "$RECYCLE.BIN", "$Recycle.Bin", "@eaDir", "@Recycle"]):
+        (folder / "scan.ply").write_bytes(b"%d" % number)
+        assert taken(source).name == "scan.ply"
+        (folder / bin_name / "user").mkdir(parents=True)
+        (folder / "scan.ply").rename(folder / bin_name / "user" / "scan.ply")
+    assert_nothing_more(source, folder)
+
+
+def test_a_file_that_is_closed_between_parts_is_one_scan(watch, folder):
+    source = watch(settle_s=1)
+    for name in "first.xyz", "second.xyz":
+        for part in range(5):
+            with (folder / name).open("ab") as file:
+                file.write(b"%d 0 0\n" % part)
+            time.sleep(0.03)
+        capture = taken(source)
+        assert (capture.content.data.count(b"\n"), capture.replaces) == (5, None)
+    assert source.take(0) is None
+
+
+@with_and_without_events
+def test_the_whole_file_replaces_a_part_that_could_not_be_told_from_it(watch, folder, events):
+    source = watch(events=events)
+    (folder / "scan.xyz").write_bytes(b"1 2 3\n")
+    part = taken(source, outcome=None)
+    with (folder / "scan.xyz").open("ab") as file:
+        file.write(b"4 5 6\n")
+    until(lambda: len(source._intake.spool.entries) == 2)
+    assert source.take(0) is None, "the whole waits for the part's result"
+    source.settle(part.frame_id, "done")
+    whole = taken(source)
+    assert (whole.content.data, whole.replaces, whole.origin) == (b"1 2 3\n4 5 6\n", part.frame_id, "live")
+    (folder / "scan.xyz").write_bytes(b"another, longer scan\n")
+    assert taken(source).replaces is None
+
+
+def test_a_part_that_got_no_result_is_not_named_as_replaced(watch, folder):
+    source = watch()
+    (folder / "scan.wrl").write_bytes(b"half")
+    part = taken(source, outcome=None)
+    with (folder / "scan.wrl").open("ab") as file:
+        file.write(b" and the rest")
+    until(lambda: len(source._intake.spool.entries) == 2)
+    source.settle(part.frame_id, "incomplete")
+    assert taken(source).replaces is None
+    assert_nothing_more(source, folder)
+
+
+@pytest.mark.parametrize("leases", [True, False], ids=["own files", "another user's files"])
+def test_a_writer_may_pause_past_the_stall_time_with_the_file_open(watch, folder, monkeypatch, leases):
+    if not leases:
+        monkeypatch.setattr(snapshot, "_has_writer", lambda fd: False)
+    monkeypatch.setattr(arrivals, "OPEN_FILE_STALLS", 6000)
+    source = watch(stall_s=0.01)
+    with (folder / "slow.xyz").open("wb", buffering=0) as file:
+        file.write(b"1 2 3\n")
+        until(lambda: source.condition().stalled)
+        assert source.take(0.4) is None
+        file.write(b"4 5 6\n")
+    assert taken(source).content.data == b"1 2 3\n4 5 6\n"
+    assert_nothing_more(source, folder)
+
+
+def test_a_file_that_is_never_closed_is_taken_in_the_end(watch, folder):
+    source = watch(stall_s=0.01)
+    with (folder / "open.xyz").open("wb", buffering=0) as file:
+        file.write(b"1 2 3\n")
+        assert taken(source).content.data == b"1 2 3\n"
+
+
+def test_the_condition_tells_of_a_file_that_is_arriving_or_incomplete(watch, folder):
+    source = watch()
+    began = time.time()
+    (folder / "cut.wrl").write_bytes(b"half")
+    taken(source, "incomplete")
+    condition = until(lambda: (now := source.condition()).stalled and now.lag_s > 0.3 and now)
+    assert (condition.arriving, condition.waiting) == (1, 1)
+    assert began - 0.1 <= condition.arriving_since <= time.time() - 0.3
+    (folder / "cut.wrl").unlink()
+    until(lambda: source.condition() == Condition())
+
+
+def test_with_the_disk_nearly_full_exports_under_one_name_are_kept_in_memory(watch, folder):
+    source = watch(keep_free_mb=2**39)
+    for number in range(10):
+        (folder / "scan.ply").write_bytes(b"%d" % number)
+        until(lambda number=number: len(source._intake.spool.entries) == number + 1)
+    assert "only in memory" in until(lambda: source.condition().problem)
+    assert [taken(source).content.data for _ in range(10)] == [b"%d" % number for number in range(10)]
+    assert source.condition().lost == 0
+
+
+def test_exports_that_are_overwritten_while_there_is_no_room_are_counted(watch, folder):
+    source = watch(spool_mb=1)
+    pending = source._intake._arrivals.pending
+    for number in range(5):
+        (folder / "scan.ply").write_bytes(bytes([number + 1]) * 700_000)
+        version = Version.at(folder / "scan.ply")
+        if number:
+            until(lambda v=version: (waiting := pending.get("scan.ply")) and waiting.blocked and waiting.version == v)
+        else:
+            until(lambda: source._intake.spool.entries)
+    until(lambda: "lost: 3" in (source.condition().problem or ""))
+    assert [taken(source).content.data[0] for _ in range(2)] == [1, 5]
+    until(lambda: source.condition() == Condition(lost=3))
+
+
+def test_retry_also_runs_rejected_files_whose_copies_have_expired(watch, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "REJECTED_FILES", 2)
+    monkeypatch.setattr(spool, "_EXPIRE_AFTER_REJECTION_S", 0)
+    source = watch()
+    source.follow("journal", 0)
+    rejected = {}
+    for name in "a.ply", "b.ply", "c.ply", "d.ply", "e.ply":
+        (folder / name).write_bytes(name.encode())
+        rejected[name] = taken(source, "rejected").frame_id
+    (folder / "e.ply").write_bytes(b"a good scan")
+    taken(source)
+    until(lambda: len(list((tmp_path / "own" / "rejected").iterdir())) == 2)
+    source.follow("journal", 1)
+    again = [taken(source) for _ in rejected]
+    assert {capture.content.data.decode(): capture.replaces for capture in again} == rejected
+    assert {(capture.origin, capture.provisional) for capture in again} == {("backlog", False)}
+    source.follow("journal", 2)
+    assert_nothing_more(source, folder)
