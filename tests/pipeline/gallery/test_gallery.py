@@ -67,7 +67,7 @@ def test_forget_leaves_no_byte_of_a_person_who_was_renamed_and_moved_between_pag
     for number in numbers[:13]:
         traces = f"second-{number:03}".encode(), f"file-{number:03}".encode(), encode_surface(noise(number))[-40:]
         assert [trace in stored for trace in traces] == [number == numbers[12]] * 3
-        assert f"first-{number:03}".encode() not in stored
+        assert (f"first-{number:03}".encode() in stored) == (number == numbers[12])
     assert [change.kind for change in gallery.changes() if change.person_id == people[numbers[0]]] == ["forgotten"]
 
 
@@ -143,13 +143,13 @@ def test_a_calibration_changes_the_model_id_unless_it_is_for_another_model(galle
 
 def test_a_newer_or_damaged_gallery_is_refused_and_left_alone(gallery):
     with closing(sqlite3.connect(gallery.file)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     with pytest.raises(NasionError, match="newer nasion"):
         Gallery(gallery.folder)
-    gallery.file.write_bytes(b"notes" * 100)
+    gallery.file.write_bytes(b"notes" * 200)
     with pytest.raises(NasionError, match=r"gallery\.sqlite cannot be used"):
         Gallery(gallery.folder)
-    assert gallery.file.read_bytes() == b"notes" * 100
+    assert gallery.file.read_bytes() == b"notes" * 200
 
 
 def test_a_version_1_gallery_opens_and_names_its_person(request, tmp_path):
