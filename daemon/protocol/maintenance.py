@@ -11,6 +11,7 @@ class Copies(Message):
     """The copies that were made of this station's data, which it cannot reach."""
 
     copies: Annotated[list[str], doc("The kind and path of each")]
+    waiting_scans: Annotated[int, doc("Scans of anybody whose only copy is in the spool, until they get results")] = 0
 
 
 class Counted(Message):
@@ -28,13 +29,13 @@ class Forget(Edit[Copies]):
 class FollowGallery(Request[Copies]):
     """Tell the bus that another process edited the gallery. Reply: Copies, once the journal agrees with it."""
 
-    forgotten_name: Annotated[Label | None, doc("The name of somebody who was just forgotten")] = None
+    forgotten_name: Annotated[Label | None, doc("Unused")] = None
 
 
 class NoteCopy(Request[Done]):
     """Remember where a copy of the station's data was written, so that forgetting can list it. Reply: Done."""
 
-    kind: Annotated[Literal["recording", "backup"], doc("What was written")]
+    kind: Annotated[Literal["recording", "backup", "export"], doc("What was written")]
     path: Annotated[Label, doc("Its absolute path")]
 
 

@@ -6,9 +6,11 @@ from nasion.pipeline.gallery.spelling import Spellings
 
 
 class Forgetting(Struct, frozen=True):
-    """A person whose own events are gone, but who may still be a candidate, or be spelled in a file name."""
+    """A person who is out of the gallery, and has yet to be taken out of the station."""
 
     person_id: str
+    # Who asked for it. None if the `forgotten` event is in the journal already.
+    by: str | None = None
     spellings: Spellings | None = None
 
 
@@ -40,6 +42,8 @@ class Bookkeeping(Struct, frozen=True):
     # The last edit of the gallery, and the `at` of the last erasure, that the journal has been brought in line with.
     gallery_number: int | None = None
     erased_until: float = 0.0
+    # The gallery's edit that logged the restore which brought this journal.
+    restored_with: int | None = None
     forgetting: list[Forgetting] = field(default_factory=list)
     waiting_scans: WaitingScans | None = None
     # Whether bytes of deleted events may still be in the file.

@@ -230,6 +230,11 @@ class Journal(Database):
             db.executemany("DELETE FROM events WHERE seq = ?", [(seq,) for seq in seqs])
         self.damaged -= set(seqs)
 
+    def correct_times(self, later_than: float, to: float) -> None:
+        """Give events that a wrong clock stamped the time that searches and retention go by. Their `time` stays."""
+        with self._writing({}) as db:
+            db.execute("UPDATE events SET time = ? WHERE time > ?", (to, later_than))
+
     def wipe(self) -> Iterator[bool]:
         """Overwrite what deleted events have left in the file and its log, a part at each step.
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.support.files import file_errors
 from nasion.pipeline.support.ownership import make_private_file, make_private_folder
+from nasion.pipeline.support.storage import SET_ASIDE_PATTERN
 
 SERVICE_STATE = Path("/var/lib/nasion")
 NO_HOME = Path("/nonexistent")
@@ -88,6 +89,10 @@ class StateFolder:
         link.unlink(missing_ok=True)
         if folder is not None:
             link.symlink_to(folder.resolve())
+
+    def damaged_files(self) -> list[Path]:
+        """The damaged journals and galleries that a restore has set aside, with their logs."""
+        return sorted({path for folder in (self.path, self.gallery) for path in folder.glob(SET_ASIDE_PATTERN)})
 
     @contextmanager
     def locked(self, patience_s: float = 0.0) -> Iterator[None]:

@@ -239,14 +239,15 @@ class Gallery(GalleryDatabase):
 
     # Damage
 
-    def check_samples(self, after: int = 0, limit: int = -1) -> int | None:
+    def check_samples(self, after: int = 0, limit: int = -1, person_id: str | None = None) -> int | None:
         """Mark the damaged ones among the samples numbered above `after`. Gives the last number, if there was any."""
         last = None
         damaged = []
         with self.transaction() as db:
             query = f"""SELECT id, digest, CAST(surface AS BLOB) FROM samples
-                WHERE id > ? AND id NOT IN ({_DAMAGED_SAMPLES}) ORDER BY id LIMIT ?"""
-            for last, digest, encoded in db.execute(query, (after, limit)):
+                WHERE id > :after AND id NOT IN ({_DAMAGED_SAMPLES}) {"AND person_id = :id" if person_id else ""}
+                ORDER BY id LIMIT :limit"""
+            for last, digest, encoded in db.execute(query, {"after": after, "limit": limit, "id": person_id}):
                 if _digest(encoded) != digest:
                     damaged.append(last)
         for sample_id in damaged:

@@ -16,7 +16,7 @@ from nasion.pipeline.errors import NasionError
 from nasion.pipeline.support.ownership import make_private_file, make_private_folder
 
 Migration = Callable[[sqlite3.Connection], None]
-SET_ASIDE_PATTERN = "*.sqlite.damaged-*"
+SET_ASIDE_PATTERN = "*.damaged-[0-9]*"
 _SMALLEST_BYTES = 512
 _PAGES_PER_READ = 256
 # The first byte of a b-tree page gives its type, and so the size of its header. Other pages begin with 0 or 1.
@@ -89,10 +89,15 @@ class Database:
     def explained(self) -> AbstractContextManager[None]:
         return explained(f"the {self.kind} {self.file}")
 
-    def check_structure(self) -> None:
+    def check_structure(self, progress: Callable[[], None] = lambda: None) -> None:
         """Read the whole file, and raise `DamageError` if its tables and indexes do not agree."""
-        with self.explained():
-            ((finding,),) = self.rows("PRAGMA integrity_check(1)")
+        with self._lock, self.explained():
+            self._db.execute("PRAGMA shrink_memory")
+            self._db.set_progress_handler(progress, 1_000_000)
+            try:
+                ((finding,),) = self.rows("PRAGMA integrity_check(1)")
+            finally:
+                self._db.set_progress_handler(None, 0)
             if finding != "ok":
                 raise sqlite3.DatabaseError(finding.splitlines()[-1])
 

@@ -1,6 +1,8 @@
 """`nasion backup` and `nasion restore`."""
 
+import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
@@ -18,6 +20,7 @@ from nasion.pipeline.errors import NasionError
 @state_option
 def backup(file: Path, state: Path) -> None:
     """Copy a station's journal and gallery to FILE, also while it runs. The file holds faces and names."""
+    _clean_up_when_terminated()
     backups.back_up(StateFolder(state), file)
     print_lines([f"Wrote {file}."])
 
@@ -34,5 +37,17 @@ def restore(file: Path, state: Path, yes: bool) -> None:
         if not sys.stdin.isatty():
             raise NasionError(f"{loss}; give --yes to go on")
         click.confirm(f"{loss[0].upper()}{loss[1:]}. Go on?", abort=True)
-    backups.restore(folder, file, operator())
+    _clean_up_when_terminated()
+    set_aside = backups.restore(folder, file, operator())
     print_lines([f"Restored {file} into {state}."])
+    if set_aside:
+        heading = "These were damaged and are set aside, until you delete them or somebody is forgotten:"
+        print_lines([heading, *(f"  {path}" for path in set_aside)])
+
+
+def _clean_up_when_terminated() -> None:
+    """These signals would otherwise end the process before it removes its working folder."""
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+            click.get_current_context().call_on_close(partial(signal.signal, number, signal.SIG_DFL))

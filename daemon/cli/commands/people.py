@@ -9,9 +9,9 @@ import click
 from nasion.daemon.cli import options
 from nasion.daemon.cli.galleries import existing_gallery, operator
 from nasion.daemon.cli.output import counted, print_json, print_lines, print_table
-from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.gallery.gallery import Gallery, Person
+from nasion.pipeline.gallery.database import Change
+from nasion.pipeline.gallery.gallery import Person, Sample
 
 gallery_options = options.together(options.state_option, options.gallery_option, options.json_option)
 
@@ -27,13 +27,14 @@ def people() -> None:
 def list_people(name: str | None, state: Path, gallery: Path | None, as_json: bool) -> None:
     """List everyone, or the samples of NAME."""
     with existing_gallery(state, gallery) as opened:
+        opened.check_samples(person_id=name and opened.find(name))
         listed = opened.people() if name is None else [opened.person(opened.find(name))]
+        print_lines(opened.damage(), err=True)
     if as_json:
         for person in listed:
             print_json({"person": person.name, "person_id": person.id, "samples": person.samples})
     elif name is not None:
-        rows = [(s.id, _local(s.enrolled_at), f"{s.quality:.2f}", s.origin) for s in listed[0].samples]
-        print_table([("Sample", "Enrolled", "Quality", "From"), *rows])
+        print_table([("Sample", "Enrolled", "Quality", "From", ""), *map(_sample_row, listed[0].samples)])
     elif listed:
         print_table([("Name", "Samples", "Best quality", "Enrolled"), *map(_summary, listed)])
     else:
@@ -70,28 +71,31 @@ def remove_sample(sample: int, state: Path, gallery: Path | None, as_json: bool)
 @gallery_options
 def forget(name: str, yes: bool, state: Path, gallery: Path | None, as_json: bool) -> None:
     """Erase someone from the gallery and from the station's results, for good."""
-    from nasion.daemon.maintenance.erasure import follow_gallery
+    from nasion.daemon.maintenance import people as forgetting
 
     with existing_gallery(state, gallery) as opened:
-        person = opened.person(opened.find(name))
-        if not yes and sys.stdin.isatty():
-            click.confirm(f"Erase {person.name} and {counted(len(person.samples), 'sample')}?", abort=True, err=True)
-        opened.forget(person.id, operator())
-        copies = _fitted_models(opened)
-    station = StateFolder(state)
-    if station.gallery.resolve() == opened.folder.resolve():
+        person_id = None if opened.id_of(name) else forgetting.being_forgotten(opened, name)
+        if person_id is None:
+            opened.wipe()
+            person = opened.person(opened.find(name))
+            if not yes and sys.stdin.isatty():
+                samples = counted(len(person.samples), "sample")
+                click.confirm(f"Erase {person.name} and {samples}?", abort=True, err=True)
+            person_id = person.id
+            name = person.name
         try:
-            copies += follow_gallery(station, person.name)
+            left = forgetting.forget(opened, person_id, operator(), [state])
         except NasionError as error:
-            raise NasionError(
-                f"{person.name} is out of the gallery, and leaves the station's results once it next starts: {error}"
-            ) from error
+            raise NasionError(f"{name} is not fully forgotten, so run this again: {error}") from error
+    fields = {"person": name, "person_id": person_id, "forgotten": True, "out_of_reach": left.out_of_reach}
+    waiting = counted(left.waiting_scans, "scan")
     _say(
         as_json,
-        {"person": person.name, "person_id": person.id, "forgotten": True, "out_of_reach": copies},
-        f"Forgot {person.name}. These are out of reach, and may still hold their data:",
-        *(f"  {copy}" for copy in copies),
-        "  the scanner's own files, and any recordings, backups, --resume files or evaluation reports kept elsewhere",
+        fields | {"waiting_scans": left.waiting_scans},
+        f"Forgot {name}. These are out of reach, and may still hold their data:",
+        *(f"  {copy}" for copy in left.out_of_reach),
+        *([f"  {waiting} of anybody in the spool, until they get their results"] if left.waiting_scans else []),
+        "  the scanner's own files, and any recordings, backups, exports, --resume files or reports kept elsewhere",
     )
 
 
@@ -100,28 +104,41 @@ def forget(name: str, yes: bool, state: Path, gallery: Path | None, as_json: boo
 def log(state: Path, gallery: Path | None, as_json: bool) -> None:
     """Show who changed the gallery, and when."""
     with existing_gallery(state, gallery) as opened:
-        changes, names = opened.changes(), opened.names()
-    rows = [("Time", "By", "Change", "Person")]
+        changes = opened.changes()
+        names = opened.names()
+    rows = [("Time", "By", "Change", "Person", "Details")]
     for change in changes:
-        time, name = (
-            datetime.fromtimestamp(change.time, UTC).isoformat("T", "seconds"),
-            names.get(change.person_id or ""),
-        )
-        rows.append((_local(time), change.by, change.kind.replace("_", " "), name or change.person_id or "everyone"))
+        time = datetime.fromtimestamp(change.time, UTC).isoformat("T", "seconds")
+        name = names.get(change.person_id or "")
+        who = name or change.person_id or "everyone"
+        rows.append((_local(time), change.by, change.kind.replace("_", " "), who, _details(change)))
         if as_json:
-            print_json(
-                {"time": time, "by": change.by, "change": change.kind, "person": name, "person_id": change.person_id}
-            )
+            fields = {"time": time, "by": change.by, "change": change.kind, "person": name}
+            details = "person_id", "sample_id", "new_person", "overridden", "old_name"
+            print_json(fields | {detail: getattr(change, detail) for detail in details})
     if not as_json:
         print_table(rows)
 
 
-def _fitted_models(gallery: Gallery) -> list[str]:
-    return [
-        f"the calibration, if it was fitted to their scans: `nasion calibrate --method {method} --reset` erases it"
-        for method, calibration in gallery.calibrations().items()
-        if calibration.arrays
+def _details(change: Change) -> str:
+    details = [
+        "new person" if change.new_person else "",
+        f"sample {change.sample_id}" if change.sample_id else "",
+        f"forced past {' and '.join(change.overridden).replace('_', ' ')}" if change.overridden else "",
+        f"was {change.old_name}" if change.old_name else "",
     ]
+    return ", ".join(filter(None, details))
+
+
+def _sample_row(sample: Sample) -> tuple[object, ...]:
+    unused = "damaged" if sample.damaged else "unlike the others" if sample.unlike else ""
+    return (
+        sample.id,
+        _local(sample.enrolled_at),
+        f"{sample.quality:.2f}",
+        sample.origin,
+        unused and f"not used: {unused}",
+    )
 
 
 def _summary(person: Person) -> tuple[object, ...]:
