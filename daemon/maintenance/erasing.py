@@ -38,8 +38,8 @@ def record_erasure(state: StateFolder, journal: Journal, request: Erase) -> int:
     at = max([time.time(), *(math.nextafter(e.at, math.inf) for e in read_removals(state.removals).erasures)])
     at = max(at, math.nextafter(journal.bookkeeping.erased_until, math.inf))
     # The times keep an erasure by number from applying to another station's backup.
-    times = (since, min(until, max(at, latest))) if by_time else (earliest, latest)
-    erasure = Erasure(first, last, *times, at, request.by, count, lowest, highest)
+    since, until = (since, min(until, max(at, latest))) if by_time else (earliest, latest)
+    erasure = Erasure(first, last, since, until, at, request.by, count, lowest, highest)
     add_removals(state.removals, Removals(erasures=[erasure]))
     return int(count)
 

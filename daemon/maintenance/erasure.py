@@ -18,7 +18,7 @@ from nasion.daemon.storage.journal import LAST, Journal
 from nasion.daemon.storage.state_folder import InUseError, StateFolder
 from nasion.drivers.watch.spool import discard_waiting
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.gallery.database import Change
+from nasion.pipeline.gallery.database import PERSON_EDITS, Change
 from nasion.pipeline.gallery.gallery import Gallery
 
 Progress = Callable[[], None]
@@ -82,7 +82,7 @@ def catch_up(
         notes["expectations"] = {source: e for source, e in expectations if e["person_id"] not in forgotten}
         notes["wipe_due"] = True
         notes["scrubbing"] = {**journal.notes.get("scrubbing", {}), **dict.fromkeys(forgotten, journal.head)}
-    news: list[Event] = [PersonChanged(c.kind, c.person_id or "", c.by) for c in changes if c.kind != "calibrated"]
+    news: list[Event] = [PersonChanged(c.kind, c.person_id or "", c.by) for c in changes if c.kind in PERSON_EDITS]  # type: ignore[arg-type]
     journal.append(news, notes=notes)
     return changes, news
 

@@ -28,7 +28,7 @@ def being_forgotten(gallery: Gallery, name: str) -> str | None:
 
 
 def forget(gallery: Gallery, person_id: str, by: str = "", likely_stations: Iterable[Path] = ()) -> Forgotten:
-    """Forget a person, or finish forgetting them. The gallery knows the stations that have run since it was upgraded."""
+    """Forget a person, or finish forgetting them. The gallery adds the stations that it knows of."""
     folders = {folder.resolve() for folder in [*gallery.stations(), *likely_stations, gallery.folder.parent]}
     states = [StateFolder(folder) for folder in sorted(folders) if _uses(StateFolder(folder), gallery)]
     stations = [state for state in states if state.journal.exists()]

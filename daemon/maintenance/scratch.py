@@ -18,7 +18,7 @@ _ELSEWHERE = ".nasion-"
 
 @contextmanager
 def scratch_folder(state: StateFolder, parent: Path | None = None) -> Iterator[Path]:
-    """A private folder in `parent`, or else in the state folder. If this process is killed, `clear_scratch` finds it."""
+    """A private folder in `parent`, or else in the state folder. `clear_scratch` finds it after a kill."""
     clear_scratch(state)
     name = (_ELSEWHERE if parent else _INSIDE) + uuid.uuid4().hex
     entry = private_folder(state.path) / name

@@ -293,8 +293,8 @@ class Gallery(GalleryDatabase):
                 else:
                     references, missing = self._read_references(cache)
             if references is not None:
-                person_ids, vectors, changed_rows = references
-                return Snapshot(number, method, verifier.model_id, person_ids, vectors, calibrations, changed_rows)
+                person_ids, vectors, _ = references
+                return Snapshot(number, method, verifier.model_id, person_ids, vectors, calibrations)
             for start in range(0, len(missing), _PEOPLE_PER_WRITE):
                 with self.transaction(write=True):
                     for person_id in missing[start : start + _PEOPLE_PER_WRITE]:
