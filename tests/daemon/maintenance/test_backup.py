@@ -64,7 +64,7 @@ def rewritten(changes):
     [
         (lambda: b"", "not a backup"),
         (lambda: rewritten({})[:60_000], "cut short"),
-        (lambda: rewritten({"manifest.json": lambda _: b'{"format": 2}'}), "newer nasion"),
+        (lambda: rewritten({"manifest.json": lambda _: b'{"format": 3}'}), "newer nasion"),
         (lambda: rewritten({"journal.sqlite": lambda data: data[:4096] + b"\xff" * (len(data) - 4096)}), "bad.tar"),
     ],
 )
