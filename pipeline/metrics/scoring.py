@@ -161,6 +161,7 @@ def decide(scored: Scored, qualities: Sequence[Quality | None], false_accept_rat
         counts["strangers"] += 1
         # Taking a person out copies the gallery, so it is done only where someone else is within reach of a match.
         within_reach = verifier.threshold(template, min(2 * false_accept_rate / max(len(people), 1), 0.5))
+        within_reach = min(within_reach, identity.threshold or within_reach)
         could_match = any(c.person_id != scan.person and c.score >= within_reach for c in identity.candidates)
         if could_match and (named := identifier(scan.person).decide(template, quality).person_id):
             wrong_names.append(WrongName(scan.source, scan.person, named, enrolled[named], as_stranger=True))

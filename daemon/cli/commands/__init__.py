@@ -23,7 +23,7 @@ COMMANDS = {
     "expect": ("operate", "Check a scanner's next scan against one person."),
     "sitting": ("sitting", "Scan a study's participants, shot by shot."),
     "retry": ("operate", "Run rejected scans again."),
-    "erase": ("operate", "Erase results from the journal."),
+    "erase": ("erase", "Erase results from the journal."),
     "backup": ("backup", "Copy a station's journal and gallery, also while it runs."),
     "restore": ("backup", "Bring a backup back."),
     "keys": ("keys", "Make and revoke keys for other hosts."),
