@@ -19,42 +19,49 @@ from nasion.drivers.capture import Capture, Condition, Unreadable
 from nasion.drivers.registry import load_driver
 from nasion.drivers.source import Source
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.allocator import keep_freed_memory
 
 log = structlog.get_logger()
-TURN_S = 0.5
+POLL_S = 0.5
 REOPEN_AFTER_S = 2.0
 STUCK_AFTER_S = 20.0
 
 
 def acquire(sources: Mapping[str, SourceEntry], state: StateFolder, address: Address) -> None:
     """Run until told to stop. `state` holds the sources' own folders, on a host with a bus or without."""
-    stop, notifier = Stop(), Notifier()
+    keep_freed_memory()
+    stop = Stop()
+    notifier = Notifier()
     with ExitStack() as stack:
-        feeds = []
+        threads = []
         for source_id, entry in sources.items():
             private_folder(state.path)
             folder = private_folder(state.spool / source_id)
             stack.enter_context(exclusive(folder / "lock", f"the source {source_id} is already running", 3.0))
             driver = load_driver(entry.driver)
-            sender = stack.enter_context(Sender(address, source_id, driver.policy))
-            feeds.append(DriverThread(partial(driver, entry.settings, folder), sender, stop))
+            sender = Sender(address, source_id, driver.policy, entry.settings.mirrored, entry.settings.pictures)
+            stack.enter_context(sender)
+            sender.can_retry = driver.follow is not Source.follow
+            threads.append(DriverThread(partial(driver, entry.settings, folder), sender, stop))
         notifier.ready()
         while not stop:
-            if all(time.monotonic() - feed.turned < STUCK_AFTER_S for feed in feeds):
+            if all(time.monotonic() - running.last_loop_at < STUCK_AFTER_S for running in threads):
                 notifier.progress()
             select.select([stop], [], [], 1.0)
         notifier.stopping()
-        for feed in feeds:
-            feed.thread.join(4 * TURN_S + 2)
+        for running in threads:
+            running.thread.join(4 * POLL_S + 2)
 
 
 class DriverThread:
-    """A driver that fails is shown as a problem and opened again, as when a camera is unplugged and comes back."""
+    """Runs one driver. If it fails, as when a camera is unplugged, that is shown and the driver is opened again."""
 
     def __init__(self, open_source: Callable[[], Source], sender: Sender, stop: Stop) -> None:
-        self._open, self._sender, self._stop = open_source, sender, stop
+        self._open = open_source
+        self._sender = sender
+        self._stop = stop
         self._problem: str | None = None
-        self.turned = time.monotonic()
+        self.last_loop_at = time.monotonic()
         self.thread = threading.Thread(target=self._run, name=sender.source_id, daemon=True)
         self.thread.start()
 
@@ -66,14 +73,17 @@ class DriverThread:
             except Exception as error:
                 expected = isinstance(error, NasionError | OSError)
                 self._show(Condition(str(error) if expected else f"the driver failed: {error!r}"), not expected)
-                self.turned = time.monotonic()
+                self.last_loop_at = time.monotonic()
                 select.select([self._stop], [], [], REOPEN_AFTER_S)
 
     def _pump(self, source: Source) -> None:
-        sender, followed, finished = self._sender, None, False
+        """Pass captures to the sender, and the station's answers to the driver."""
+        sender = self._sender
+        followed = None
+        finished = False
         sender.policy = source.policy
         while not self._stop:
-            self.turned = time.monotonic()
+            self.last_loop_at = time.monotonic()
             for frame_id, outcome in sender.outcomes():
                 source.settle(frame_id, outcome)
             if (standing := sender.standing) and followed != (standing.journal_id, standing.retries):
@@ -81,22 +91,23 @@ class DriverThread:
                 source.follow(standing.journal_id, standing.retries)
             self._show(Condition(sender.refusal) if sender.refusal else source.condition())
             if finished:
-                select.select([self._stop], [], [], TURN_S)
-            elif sender.wait_for_room(TURN_S):
+                select.select([self._stop], [], [], POLL_S)
+            elif sender.wait_for_room(POLL_S):
                 try:
-                    # Sooner while an answer is owed, so that the driver can let go of its copy.
-                    capture = source.take(TURN_S if sender.is_settled else TURN_S / 10)
+                    # The wait is short while an acknowledgement is due, so that the driver soon drops its copy.
+                    capture = source.take(POLL_S if sender.is_settled else POLL_S / 10)
                 except EOFError:
                     log.info("the source has ended", source_id=sender.source_id)
-                    finished, capture = True, None
+                    finished = True
+                    capture = None
                 if capture:
                     self._send(capture)
-        sender.flush(TURN_S)
+        sender.flush(POLL_S)
         for frame_id, outcome in sender.outcomes():
             source.settle(frame_id, outcome)
 
     def _send(self, capture: Capture) -> None:
-        """A scan that cannot travel is rejected, or the driver would offer it for ever."""
+        """A scan that cannot be sent becomes a rejection, or the driver would offer it for ever."""
         try:
             self._sender.send(capture)
         except NasionError as error:
@@ -105,7 +116,8 @@ class DriverThread:
     def _show(self, condition: Condition, with_traceback: bool = False) -> None:
         self._sender.condition = condition
         if condition.problem != self._problem:
-            self._problem, source_id = condition.problem, self._sender.source_id
+            self._problem = condition.problem
+            source_id = self._sender.source_id
             if condition.problem:
                 log.warning("a source has a problem", source_id=source_id, cause=self._problem, exc_info=with_traceback)
             else:

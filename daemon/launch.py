@@ -22,30 +22,32 @@ from nasion.daemon.acquire import acquire
 from nasion.daemon.bus.server import serve
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client, UnreachableError
-from nasion.daemon.examination import Examiner
-from nasion.daemon.protocol.events import Methods
-from nasion.daemon.protocol.jobs import Death, Fate
+from nasion.daemon.protocol.jobs import ExitCause, WorkerExit
 from nasion.daemon.runtime.logs import start_logging
 from nasion.daemon.runtime.process import NUMPY_SETTINGS, stop_with_parent
 from nasion.daemon.runtime.supervisor import START_WITHIN_S, STOP_WITHIN_S, Part, supervise
 from nasion.daemon.settings.model import Settings, settings_from_table, table_of
 from nasion.daemon.worker import work
 from nasion.drivers.formats.read import warm_up
+from nasion.pipeline.analysis import Analyser
 from nasion.pipeline.errors import NasionError
 
 # A killed station's lock takes a moment to go, and a command may be holding it to edit the journal.
 LOCK_PATIENCE_S = 3.0
-_FATES: dict[int, Fate] = {-signal.SIGALRM: "hung", -signal.SIGKILL: "killed"}
+_EXIT_CAUSES: dict[int, ExitCause] = {-signal.SIGALRM: "hung", -signal.SIGKILL: "killed"}
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
 def run_station(settings: Settings, dashboard: bool = True) -> None:
     """Run until SIGTERM or SIGINT."""
-    state, address = settings.folder, Address(settings.state)
-    parts = [Part("bus", partial(serve, settings), stops=2), *_workers(settings, address, settings.workers.count)]
+    state = settings.folder
+    address = Address(settings.state)
+    worker_count = settings.workers.count
+    parts = [Part("bus", partial(serve, settings, worker_count), stops=2), *_workers(settings, address, worker_count)]
     # A process for each source, so that a device's library takes no other source down with it.
     for source_id, entry in settings.sources.items():
         parts.append(Part("acquire", partial(acquire, {source_id: entry}, state, address), preloaded=False))
+    parts += [Part("sink", partial(_run_sink, name, settings), preloaded=False) for name in settings.sinks]
     if dashboard and settings.dashboard.enabled:
         parts.append(Part("dashboard", partial(_serve_dashboard, settings), preloaded=False))
     with state.locked(LOCK_PATIENCE_S):
@@ -82,7 +84,7 @@ def launched(
 
 
 def interrupt_on_signals() -> None:
-    """Being stopped, or losing the terminal, unwinds as Ctrl-C does."""
+    """Make SIGTERM and the loss of the terminal raise `KeyboardInterrupt`, as Ctrl-C does."""
     for number in _SIGNALS:
         under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
         if not under_nohup:
@@ -97,7 +99,7 @@ def throwaway_state(purpose: str) -> Iterator[Path]:
 
 @contextmanager
 def quietly_launched(settings: Settings) -> Iterator[Address]:
-    """The station's log would come between the results, so its end is told only if the station does not start."""
+    """A station in a child process whose log is hidden. The log's last lines are shown if it does not start."""
     reading, writing = os.pipe()
     last_lines = deque[str](maxlen=3)
     with open(reading, errors="replace") as log, ExitStack() as stack:  # noqa: PTH123
@@ -134,17 +136,17 @@ def _workers(settings: Settings, address: Address, count: int) -> list[Part]:
     def worker() -> Part:
         def run() -> None:
             stopped = not part.last_pid or part.last_exit in (0, -signal.SIGTERM, -signal.SIGINT)
-            death = None if stopped else Death(_worker_id(part.last_pid), _FATES.get(part.last_exit, "crashed"))
-            work(address, _worker_id(os.getpid()), death)
+            cause = _EXIT_CAUSES.get(part.last_exit, "crashed")
+            work(address, _worker_id(os.getpid()), None if stopped else WorkerExit(_worker_id(part.last_pid), cause))
 
         # A scan's own timeout comes first. The watchdog is for a worker that is stuck outside any scan.
         part = Part("worker", run, watchdog_s=settings.workers.timeout_s + 120, stops=1)
         return part
 
     def _worker_id(pid: int) -> str:
-        return f"{socket.gethostname()}/{team}/{pid}"
+        return f"{socket.gethostname()}/{run_id}/{pid}"
 
-    team = os.urandom(4).hex()
+    run_id = os.urandom(4).hex()
     return [worker() for _ in range(count)]
 
 
@@ -155,10 +157,17 @@ def _serve_dashboard(settings: Settings) -> None:
     server.serve(settings)
 
 
+def _run_sink(name: str, settings: Settings) -> None:
+    """Imported after the fork, so that only this part carries the sinks' libraries."""
+    from nasion.daemon.sinks.runner import run_sink
+
+    run_sink(name, settings)
+
+
 def _preload(settings: Settings) -> None:
-    """Everything that compiles, so that no scan waits for it."""
+    """Load everything that compiles, so that no scan waits for it."""
     structlog.get_logger().info("loading the models; a first start also compiles")
-    Examiner(Methods(settings.recognition.detection, settings.recognition.verification), {})
+    Analyser(settings.recognition.detection, [settings.recognition.verification], pictures=settings.pictures)
     warm_up()
 
 

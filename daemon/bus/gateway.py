@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import structlog
 import zmq
 from zmq.utils import z85
 
+from nasion.daemon.bus.frame_topic import FrameTopic
 from nasion.daemon.client.address import local_endpoint, notice_dead_links
 from nasion.daemon.protocol.frames import FromSource
 from nasion.daemon.protocol.jobs import FromWorker
@@ -23,12 +25,14 @@ from nasion.daemon.protocol.wire import (
     Role,
     decode,
     encode,
+    may_act_as,
 )
 from nasion.daemon.storage.keys import Grant, Keyring
 from nasion.daemon.storage.state_folder import StateFolder, private_folder
 from nasion.pipeline.errors import NasionError
 
 log = structlog.get_logger()
+_MessageT = TypeVar("_MessageT", bound=Message, covariant=True)
 _AT_A_TIME = 16
 _READABLE = int(zmq.POLLIN)
 # Past a role's limit by this much, ZeroMQ cuts the connection before the message takes any memory.
@@ -54,14 +58,14 @@ RULES: dict[Role, Rules] = {
 
 @dataclass(frozen=True)
 class Peer:
-    """One connection. Local ones have no `grant`."""
+    """One connection to the bus. `grant` says what its key allows, and is None on a local socket."""
 
     socket: "zmq.Socket[bytes]"
     route: bytes
     grant: Grant | None = field(default=None, compare=False)
 
     def send(self, message: Message, buffers: Sequence[Buffer] = (), attached: Buffer | None = None) -> bool:
-        """Never waits. False if the peer is gone, or has stopped reading."""
+        """Send without waiting. False if the peer is gone or has stopped reading. `attached` is a second part."""
         try:
             self.socket.send(self.route, zmq.SNDMORE | zmq.DONTWAIT)
         except zmq.ZMQError:
@@ -73,11 +77,11 @@ class Peer:
 
 
 @dataclass(frozen=True)
-class Envelope:
-    """A message that came in. `data` is all of it, and `buffers` are views into that."""
+class Envelope(Generic[_MessageT]):
+    """A message that came in, with its sender. `data` is all of it, and `buffers` are views into that."""
 
     peer: Peer
-    message: Any
+    message: _MessageT
     buffers: list[memoryview]
     data: memoryview
 
@@ -91,12 +95,23 @@ class _Ref(msgspec.Struct):
 
 
 class Gateway:
+    """Binds every socket, checks keys, and decodes what comes in. A byte on `wake_fd` ends a wait for messages."""
+
     def __init__(self, state: StateFolder, listen: Mapping[Role, str], wake_fd: int) -> None:
-        self.dropped = self.refused_keys = 0
+        self.dropped = 0
+        self.refused_keys = 0
         self._context = zmq.Context()
         self._context.linger = 200
-        self._keyring, self._grants, self._grants_read_at = Keyring(state), dict[str, Grant](), 0.0
+        self._keyring = Keyring(state)
+        self._grants: dict[str, Grant] = {}
+        self._grants_read_at = 0.0
+        # Each request socket's role, and whether it needs a key.
         self._roles: dict[zmq.Socket[bytes], tuple[Role, bool]] = {}
+        # The local frame topic, and then the one on TCP if there is one, with the keys that have connected to it.
+        self._frame_topics: list[FrameTopic] = []
+        self._frames_endpoint = listen.get("frames")
+        self._frames_are_bound = True
+        self._frame_listeners: set[str] = set()
         self._poller = zmq.Poller()
         self._poller.register(wake_fd, zmq.POLLIN)
         self._warned_at = 0.0
@@ -106,11 +121,14 @@ class Gateway:
             self.close()
             raise
 
-    def receive(self, timeout_s: float) -> Iterator[Envelope]:
+    def receive(self, timeout_s: float) -> Iterator[Envelope[Message]]:
         """Wait for messages, and give those that are well formed and within their sender's role."""
         ready = dict(self._poller.poll(int(timeout_s * 1000)))
         if self._authenticator in ready:
             self._authenticate()
+        for topic in self._frame_topics:
+            if topic.socket in ready:
+                topic.read_subscription()
         for socket, (role, keyed) in self._roles.items():
             for _ in range(_AT_A_TIME if socket in ready else 0):
                 if envelope := self._receive_envelope(socket, role, keyed):
@@ -121,6 +139,25 @@ class Gateway:
     def publish(self, topic: str, body: bytes) -> None:
         self._events.send(topic.encode(), zmq.SNDMORE)
         self._events.send(body)
+
+    def publish_frame(self, source_id: str, message: Buffer) -> None:
+        for topic in self._frame_topics:
+            topic.publish(source_id, message)
+
+    def drop_revoked_listeners(self) -> None:
+        """Disconnect the frame topic's remote listeners if a key of theirs was revoked. The others reconnect."""
+        if self._frames_endpoint is None:
+            return
+        socket = self._frame_topics[-1].socket
+        if any(self._grant_of(public) is None for public in self._frame_listeners):
+            self._frame_listeners.clear()
+            socket.unbind(socket.get_string(zmq.LAST_ENDPOINT))
+            self._frames_are_bound = False
+        if not self._frames_are_bound:
+            # The port is freed in the background, so this may take a second try.
+            with suppress(zmq.ZMQError):
+                socket.bind(self._frames_endpoint)
+                self._frames_are_bound = True
 
     def count_dropped(self, cause: str) -> None:
         self.dropped += 1
@@ -142,23 +179,35 @@ class Gateway:
         _bind(self._events, local_endpoint(state, "events"))
         for role in RULES:
             _bind(self._router(role, keyed=False), local_endpoint(state, role))
+        _bind(self._frame_socket(), local_endpoint(state, "frames"))
         for role, endpoint in listen.items():
-            socket = self._router(role, keyed=True)
-            socket.curve_secretkey, socket.curve_server = self._keyring.own().secret.encode(), True
-            socket.zap_domain, socket.ipv6 = role.encode(), "[" in endpoint
+            socket = self._frame_socket() if role == "frames" else self._router(role, keyed=True)
+            socket.curve_secretkey = self._keyring.own().secret.encode()
+            socket.curve_server = True
+            socket.zap_domain = role.encode()
+            socket.ipv6 = "[" in endpoint
             notice_dead_links(socket)
             _bind(socket, endpoint)
 
+    def _frame_socket(self) -> "zmq.Socket[bytes]":
+        topic = FrameTopic(self._context)
+        self._frame_topics.append(topic)
+        self._poller.register(topic.socket, zmq.POLLIN)
+        return topic.socket
+
     def _router(self, role: Role, keyed: bool) -> "zmq.Socket[bytes]":
         socket = self._context.socket(zmq.ROUTER)
-        socket.router_mandatory, socket.rcvhwm, socket.sndhwm = 1, 8, RULES[role].queued_replies
+        socket.router_mandatory = 1
+        socket.rcvhwm = 8
+        socket.sndhwm = RULES[role].queued_replies
         socket.maxmsgsize = RULES[role].largest_bytes + _CUT_OFF_BYTES
         self._roles[socket] = role, keyed
         self._poller.register(socket, zmq.POLLIN)
         return socket
 
-    def _receive_envelope(self, socket: "zmq.Socket[bytes]", role: Role, keyed: bool) -> Envelope | None:
-        route, part = socket.recv(), socket.recv(copy=False)
+    def _receive_envelope(self, socket: "zmq.Socket[bytes]", role: Role, keyed: bool) -> Envelope[Message] | None:
+        route = socket.recv()
+        part = socket.recv(copy=False)
         whole = not part.more
         while socket.rcvmore:
             socket.recv(copy=False)
@@ -179,10 +228,13 @@ class Gateway:
             return None
 
     def _authenticate(self) -> None:
+        """Answer ZeroMQ's question whether a key may connect to a role's socket."""
         version, request, role, address, _, mechanism, *keys = self._authenticator.recv_multipart()
         self._grants_read_at = 0.0
         grant = self._grant_of(z85.encode(keys[0]).decode()) if mechanism == b"CURVE" else None
-        if grant and (grant.role, role.decode()) in ((grant.role, grant.role), ("operator", "subscriber")):
+        if grant and may_act_as(grant.role, role.decode()):
+            if grant.role == "frames":
+                self._frame_listeners.add(grant.public)
             self._authenticator.send_multipart([version, request, b"200", b"OK", grant.public.encode(), b""])
             return
         self.refused_keys += 1
@@ -200,7 +252,7 @@ class Gateway:
         return self._grants.get(public)
 
     def _warn(self, event: str, **facts: object) -> None:
-        """At most once a second, so that a peer cannot fill the log."""
+        """Log at most once a second, so that a peer cannot fill the log."""
         if time.monotonic() - self._warned_at > 1:
             self._warned_at = time.monotonic()
             log.warning(event, **facts)
@@ -214,7 +266,7 @@ def _bind(socket: "zmq.Socket[bytes]", endpoint: str) -> None:
 
 
 def _ref_of(data: memoryview) -> int:
-    """So that the sender of a bad request can tell which one was refused."""
+    """The `ref` of a malformed request, so that its sender can tell which one was refused."""
     try:
         return msgspec.json.decode(bytes(data[:65536]).partition(b"\0")[0], type=_Ref).ref
     except (msgspec.DecodeError, UnicodeError, RecursionError):

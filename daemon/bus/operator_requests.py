@@ -1,159 +1,133 @@
-"""Carrying out what operators ask."""
-
-import uuid
+"""Carrying out what operators ask about scans, checks, sittings and people."""
 
 from nasion.daemon.bus.core import Core
 from nasion.daemon.bus.gateway import Envelope
-from nasion.daemon.bus.queues import Task
-from nasion.daemon.maintenance import backup, erasure
+from nasion.daemon.bus.housekeeping import Housekeeping
+from nasion.daemon.bus.people import gallery_log, list_people
 from nasion.daemon.protocol import requests
-from nasion.daemon.protocol.content import check
-from nasion.daemon.protocol.events import PersonChanged
-from nasion.daemon.protocol.frames import Frame
-from nasion.daemon.protocol.wire import Done, Failure, Message, encode
+from nasion.daemon.protocol.content import PackedImage, pack_depth
+from nasion.daemon.protocol.enrolment import EnrollReply, EnrolmentProgress, FollowEnrolment, StartEnrolment
+from nasion.daemon.protocol.sittings import GetStudy, SittingRequest, StartSitting, Study
+from nasion.daemon.protocol.wire import Done, Failure, Message
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.gallery.enrolment import enrol
-
-_CHANGES_SHOWN = 50
 
 
 class OperatorRequests:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._image_requests: list[Envelope] = []
+    """Answers every operator's request except those for maintenance."""
 
-    def serve(self, envelope: Envelope) -> None:
-        request, grant = envelope.message, envelope.peer.grant
-        if isinstance(request, requests.Edit) and grant:
-            request.by = f"{request.by} (key {grant.name})".strip()
-        if isinstance(request, requests.GetRangeImage):
-            self._image_requests.append(envelope)
-        elif isinstance(request, requests.Try):
-            self._try(envelope)
-        else:
-            envelope.reply(self._carry_out(request, local=grant is None))
+    def __init__(self, core: Core, housekeeping: Housekeeping) -> None:
+        self._core = core
+        self._housekeeping = housekeeping
+        self._image_requests: list[Envelope[requests.GetRangeImage]] = []
+
+    def serve(self, envelope: Envelope[Message]) -> None:
+        core = self._core
+        match request := envelope.message:
+            case requests.ListPeople():
+                envelope.reply(list_people(core.gallery, request.person_id))
+            case requests.ReadGalleryLog():
+                envelope.reply(gallery_log(core.gallery, core.recognition.names, request))
+            case requests.GetSample():
+                self._send_image(envelope, pack_depth(core.gallery.surface(request.sample_id)), core.settings.pictures)
+            case requests.RenewCheck():
+                is_pending = core.checks.renew(request.source_id, request.check_id)
+                # While the disk refuses writes, a check's result may exist and not be in the journal yet.
+                envelope.reply(requests.CheckStatus(is_pending or core.write_error is not None))
+            case _:
+                reply = self._carry_out(request)
+                core.commit()
+                self._housekeeping.follow_gallery()
+                if core.write_error:
+                    raise NasionError(f"the station will finish this once it can write again: {core.write_error}")
+                envelope.reply(reply)
+
+    def try_scan(self, envelope: Envelope[requests.Try]) -> None:
+        if self._core.halted:
+            raise NasionError(self._core.halted)
+        self._core.queues.take_trial(envelope)
+
+    def ask_for_image(self, envelope: Envelope[requests.GetRangeImage]) -> None:
+        self._image_requests.append(envelope)
 
     def answer_image_requests(self) -> None:
-        """A result is out before its picture is drawn, so a quick asker waits a moment."""
+        """A result goes out before its preview is drawn, so a request that comes at once waits here for a moment."""
+        recent = self._core.recent
         waiting, self._image_requests = self._image_requests, []
         for envelope in waiting:
-            if self._core.recent.is_being_drawn(envelope.message.seq):
+            request = envelope.message
+            if recent.is_being_drawn(request.seq):
                 self._image_requests.append(envelope)
                 continue
+            if request.keep:
+                recent.keep(request.seq)
             try:
-                layout, buffer = self._core.recent.picture(envelope.message.seq, envelope.message.keep)
-                envelope.reply(requests.RangeImageReply(layout), [buffer])
+                self._send_image(envelope, recent.image(request.seq), request.picture)
             except NasionError as error:
                 envelope.reply(Failure(str(error)))
 
-    def _carry_out(self, request: Message, local: bool) -> Message:
-        core, gallery = self._core, self._core.gallery
-        reply: Message = Done()
-        match request:
-            case requests.ListPeople():
-                return self._people(request.person_id)
-            case requests.Enroll():
-                reply = self._enroll(request)
-            case requests.Rename():
-                gallery.rename(request.person_id, request.name, request.by)
-            case requests.RemoveSample():
-                gallery.remove_sample(request.sample_id, request.by)
-            case requests.Forget():
-                name = gallery.name_of(request.person_id)
-                gallery.forget(request.person_id, request.by)
-                reply = self._follow(name)
-            case requests.FollowGallery():
-                reply = self._follow(request.forgotten_name)
-            case requests.NoteCopy():
-                erasure.note_copy(core.journal, request)
-            case requests.Expect():
-                self._known_source(request.source_id)
-                core.recognition.expect(request)
-            case requests.Retry():
-                key = f"retries/{self._known_source(request.source_id) if request.source_id else ''}"
-                core.journal.append([], notes={key: core.journal.notes.get(key, 0) + 1})
-            case requests.Erase():
-                reply = self._erase(request)
-            case requests.Restore():
-                self._restore(request, local)
-        core.commit()
-        core.follow_gallery()
-        if core.write_error:
-            raise NasionError(f"the station will finish this once it can write again: {core.write_error}")
-        return reply
+    def _send_image(self, envelope: Envelope[Message], image: PackedImage, with_picture: bool) -> None:
+        layout, buffers = image if with_picture else image.without_picture()
+        envelope.reply(requests.RangeImageReply(layout), buffers)
 
-    def _follow(self, forgotten_name: str | None) -> requests.Copies:
+    def _carry_out(self, request: Message) -> Message:
+        """Do what may change the gallery or the station's state."""
         core = self._core
-        core.follow_gallery()
-        erasure.blank_file_names(core.journal, forgotten_name, core.progress)
-        core.subscriptions.drop_cache()
-        erasure.wipe_if_due(core.journal)
-        return requests.Copies(erasure.copies(core.journal))
+        match request:
+            case requests.Enroll():
+                return self._enrol(request)
+            case StartEnrolment():
+                return self._start_enrolment(request)
+            case FollowEnrolment():
+                return core.enrolments.follow(request)
+            case requests.Rename():
+                core.gallery.rename(request.person_id, request.name, request.by)
+            case requests.RemoveSample():
+                core.gallery.remove_sample(request.sample_id, request.by)
+            case requests.Expect():
+                self._expect(request)
+            case requests.Retry():
+                key = core.known_source(request.source_id) if request.source_id else ""
+                core.journal.state.retries[key] = core.journal.state.retries.get(key, 0) + 1
+            case _:
+                assert isinstance(request, SittingRequest)
+                return self._sitting(request)
+        return Done()
 
-    def _known_source(self, source_id: str) -> str:
-        known = sorted({*self._core.settings.sources, *self._core.queues.by_source})
-        if source_id not in known:
-            raise NasionError(f"there is no source {source_id}; the station has: {', '.join(known) or 'none'}")
-        return source_id
-
-    def _people(self, person_id: str | None) -> requests.People:
-        gallery = self._core.gallery
-        names = gallery.names()
-        changes = [
-            PersonChanged(c.kind, c.person_id, c.by, names.get(c.person_id), time=c.time)
-            for c in reversed(gallery.changes())
-            if c.kind != "calibrated" and c.person_id and person_id in (None, c.person_id)
-        ][:_CHANGES_SHOWN]
-        if person_id is None:
-            return requests.People(
-                [requests.PersonEntry(p.id, p.name, len(p.samples)) for p in gallery.people()], changes
-            )
-        samples = [requests.SampleEntry(s.id, s.enrolled_at, s.quality) for s in gallery.samples(person_id)]
-        return requests.People(
-            [requests.PersonEntry(person_id, gallery.name_of(person_id), len(samples), samples)], changes
-        )
-
-    def _enroll(self, request: requests.Enroll) -> requests.EnrollReply:
-        faces = self._core.recent.sightings(request.seq)
+    def _enrol(self, request: requests.Enroll) -> EnrollReply:
+        faces = self._core.recent.faces(request.seq)
         if request.face is not None:
             if request.face >= len(faces):
-                raise NasionError(f"result {request.seq} has {len(faces)} faces, numbered from 0")
+                raise NasionError(f"that result has {len(faces)} faces, numbered from 0")
             faces = [faces[request.face]]
-        origin = f"result {request.seq}" if request.seq > 0 else "upload"
-        person_id = enrol(self._core.gallery, request.name, faces, request.force, origin, request.by).person_id
-        self._core.journal.mark(request.seq, person_id)
-        return requests.EnrollReply(person_id)
+        return self._core.enroller.enrol(request, faces, request.override)
 
-    def _try(self, envelope: Envelope) -> None:
-        request, core = envelope.message, self._core
-        check(request.layout, request.sizes)
-        if core.halted or core.queues.trials.is_full():
-            raise NasionError(core.halted or "too many scans are being tried; try again in a moment")
-        # Nobody stands before a scanner for it, and it must not hold up those who do.
-        frame = Frame("upload", uuid.uuid4().hex, core.started_at, request.layout, request.name, origin="backlog")
-        task = Task(frame, memoryview(b""), envelope.buffers, envelope.peer, requester=envelope)
-        frame.captured_at = task.received_at
-        task.data = memoryview(encode(frame, envelope.buffers))
-        core.queues.trials.add(task)
+    def _start_enrolment(self, request: StartEnrolment) -> EnrolmentProgress:
+        queue = self._core.queues.by_source.get(self._core.known_source(request.source_id))
+        if not (queue and queue.connected):
+            raise NasionError(f"the source {request.source_id} is not connected")
+        if not queue.is_stream:
+            raise NasionError(
+                f"{request.source_id} is not a camera that streams: scan the person, and enrol that result"
+            )
+        return self._core.enrolments.start(request)
 
-    def _erase(self, request: requests.Erase) -> requests.Counted:
+    def _expect(self, request: requests.Expect) -> None:
         core = self._core
-        core.commit()
-        record = erasure.erase(core.state, core.journal, request, core.progress)
-        if record is None:
-            return requests.Counted(0)
-        core.drop_scans()
-        erasure.wipe_if_due(core.journal)
-        core.subscriptions.announce([record])
-        return requests.Counted(record.count)
+        source_id = core.known_source(request.source_id)
+        if request.person_id is None:
+            core.checks.end(source_id, request.check_id)
+            return
+        if core.sittings.sitting_at(source_id):
+            raise NasionError(f"{source_id} has a sitting, which checks every scan: end it first")
+        # This refuses an id that nobody has.
+        core.gallery.name_of(request.person_id)
+        core.checks.begin(request, request.person_id)
 
-    def _restore(self, request: requests.Restore, local: bool) -> None:
-        if not local:
-            raise NasionError("a backup is restored on the station's own host")
+    def _sitting(self, request: SittingRequest) -> Study:
         core = self._core
-        core.end_tracks(everywhere=True)
-        core.commit()
-        backup.take_over(core.state, core.state.path / request.folder, core.journal, core.gallery, core.progress)
-        core.drop_scans()
-        core.recognition.reload()
-        core.set_up_workers()
+        if isinstance(request, GetStudy):
+            return core.sittings.handle(request, is_stream=False)
+        if isinstance(request, StartSitting) and core.checks.pending(core.known_source(request.source_id)):
+            raise NasionError(f"{request.source_id} has a check that waits for its scan: cancel it first")
+        queue = core.queues.by_source.get(request.source_id)
+        return core.sittings.handle(request, is_stream=bool(queue and queue.is_stream))

@@ -1,86 +1,165 @@
 """Recent scans, kept for a short time so that they can be looked at and enrolled from."""
 
+import itertools
 import time
 from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from nasion.daemon.bus.queues import Task
-from nasion.daemon.protocol.content import DepthLayout, PackedImage, unpack_depth
+from nasion.daemon.protocol.content import DepthLayout, PackedImage, pack_depth, unpack_depth
+from nasion.daemon.protocol.events import Left, Result
 from nasion.daemon.protocol.wire import Buffer, MalformedError, Message, decode, encode
+from nasion.daemon.storage.journal import Journal
+from nasion.pipeline.analysis import DescribedFace
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.face import Quality
-from nasion.pipeline.gallery.enrolment import Sighting
+from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.report import FaceReport
+from nasion.pipeline.scan import mirror
 
 LARGEST_BYTES = 512 << 20
 STREAM_FRAMES = 12
+# Of a stream's ordinary frames that show a face, one goes to disk this often.
 STREAM_SAMPLE_S = 5.0
+_VISITS_REMEMBERED = 10_000
 
 
-class KeptScan(Message):
-    """The buffers are each face's surface, then the picture if there is one."""
+class StoredScan(Message):
+    """A kept scan as its file holds it. The buffers are each face's encoded surface, and then the image's."""
 
-    qualities: list[Quality]
-    surfaces: list[DepthLayout]
-    picture: DepthLayout | None
+    # The file's name or the camera, which a sample that is enrolled from it shows.
+    origin: str
+    # Each has its track, and no identity.
+    faces: list[FaceReport]
+    image: DepthLayout | None
+    # The image is still the mirror image that its source sent.
+    mirrored: bool
 
 
-_kept = msgspec.json.Decoder(KeptScan)
+_stored_scans = msgspec.json.Decoder(StoredScan)
+
+
+class EnrollableFace(NamedTuple):
+    """A face, with the number of the result that it is from and that scan's `origin`."""
+
+    face: DescribedFace
+    seq: int
+    origin: str
+
+
+@dataclass(frozen=True)
+class _HeldScan:
+    task: Task
+    result: Result
 
 
 class RecentScans:
-    """A stream's last few frames stay in memory. Files' scans, and a stream's notable frames, go to `folder`."""
+    """Keeps files' scans and a stream's notable frames in `folder`, for `keep_s` seconds.
 
-    def __init__(self, folder: Path, keep_s: float) -> None:
-        self._folder, self._keep_s = folder, keep_s
-        self._streams: defaultdict[str, deque[Task]] = defaultdict(lambda: deque(maxlen=STREAM_FRAMES))
-        self._sampled: dict[str, float] = {}
-        self._unfinished: dict[int, Task] = {}
+    A stream's last few frames stay in memory, as does the best frame of each visit until the visit ends.
+    `best_seqs` gives, for a source, the best result of each open track by the track's number.
+    """
+
+    def __init__(
+        self, folder: Path, keep_s: float, journal: Journal, best_seqs: Callable[[str], dict[int, int]]
+    ) -> None:
+        self._folder = folder
+        self._keep_s = keep_s
+        self._journal = journal
+        self._best_seqs = best_seqs
+        self._last_frames: defaultdict[str, deque[_HeldScan]] = defaultdict(lambda: deque(maxlen=STREAM_FRAMES))
+        self._sampled_at: dict[str, float] = {}
+        # By source and track: the best frame of an open visit, and the number of the best result of an ended one.
+        self._best_frames: dict[tuple[str, int], _HeldScan] = {}
+        self._ended_visits: OrderedDict[tuple[str, int], int] = OrderedDict()
+        self._unwritten: dict[int, _HeldScan] = {}
+        # The time and size of each file, oldest first.
         self._files: OrderedDict[Path, tuple[float, int]] = OrderedDict()
         self._bytes = 0
         for path in sorted(folder.glob("*"), key=lambda path: path.stat().st_mtime):
             self._count(path, path.stat().st_mtime, path.stat().st_size)
 
-    def add(self, task: Task, notable: bool) -> None:
-        if not (self._keep_s and task.analysis) or task.analysis.error or task.crossed_forgetting:
+    def add(self, task: Task, result: Result, notable: bool) -> None:
+        if not self._keep_s or result.error is not None:
             return
-        source_id = task.frame.source_id
-        if task.frame.tracked or task.frame.policy == "latest":
-            self._streams[source_id].append(task)
-            due = task.analysis.faces and task.arrived - self._sampled.get(source_id, 0) > STREAM_SAMPLE_S
-            if not (notable or due):
+        held = _HeldScan(task, result)
+        source_id = result.source_id
+        if task.is_stream:
+            self._last_frames[source_id].append(held)
+            for track, seq in self._best_seqs(source_id).items():
+                if seq == result.seq:
+                    self._best_frames[source_id, track] = held
+            is_due = result.faces and task.arrived - self._sampled_at.get(source_id, 0) > STREAM_SAMPLE_S
+            if not (notable or is_due):
                 return
-            self._sampled[source_id] = task.arrived
-        self._unfinished[task.seq] = task
+            self._sampled_at[source_id] = task.arrived
+        self._unwritten[result.seq] = held
+
+    def end_visit(self, left: Left) -> None:
+        """Move a visit's best frame to disk."""
+        key = left.source_id, left.track
+        if left.visit and left.visit.best_seq:
+            self.keep(left.visit.best_seq)
+            self._ended_visits[key] = left.visit.best_seq
+            if len(self._ended_visits) > _VISITS_REMEMBERED:
+                self._ended_visits.popitem(last=False)
+        self._best_frames.pop(key, None)
+
+    def keep(self, seq: int) -> None:
+        """Keep a stream's frame for as long as a file's scan."""
+        if held := self._in_memory(seq):
+            self._unwritten[seq] = held
 
     def write_finished(self) -> None:
-        """Called once results have gone out. A scan waits here while its worker still draws the picture."""
-        for task in [task for task in self._unfinished.values() if not task.preview_due]:
-            del self._unfinished[task.seq]
-            data, path = encode(*_contents(task)), self._folder / str(task.seq)
-            # A picture is a convenience, and its loss must not stop results.
+        """Write the scans that are due, once their results have gone out and their previews have come."""
+        for seq in [seq for seq, held in self._unwritten.items() if not held.task.preview_due]:
+            data = encode(*_stored(self._unwritten.pop(seq)))
+            path = self._folder / str(seq)
+            # A kept scan is a convenience, and its loss must not stop results.
             with suppress(OSError):
                 self._folder.mkdir(mode=0o700, exist_ok=True)
                 self._count(path, time.time(), len(data))
                 path.write_bytes(data)
 
     def is_being_drawn(self, seq: int) -> bool:
-        return bool((task := self._in_memory(seq)) and task.preview_due)
+        return bool((held := self._in_memory(seq)) and held.task.preview_due)
 
-    def picture(self, seq: int, keep: bool) -> tuple[DepthLayout, Buffer]:
-        kept, buffers = self._find(seq)
-        if kept.picture is None:
-            raise NasionError(f"result {seq} has no picture")
-        if keep and (task := self._in_memory(seq)):
-            self._unfinished[seq] = task
-        return kept.picture, buffers[-1]
+    def image(self, seq: int) -> PackedImage:
+        """A result's depth image and picture, or those of a visit's best result."""
+        found = self._find(seq)
+        if not found and isinstance(left := self._journal.event(seq), Left) and left.visit and left.visit.best_seq:
+            found = self._find(left.visit.best_seq)
+        if not found:
+            raise self._not_kept()
+        scan, buffers = found
+        if scan.image is None:
+            raise NasionError("this scan could not be drawn")
+        image = PackedImage(scan.image, buffers[len(scan.faces) :])
+        if scan.mirrored and isinstance(turned_back := mirror(unpack_depth(*image)), RangeImage):
+            return pack_depth(turned_back)
+        return image
 
-    def sightings(self, seq: int) -> list[Sighting]:
-        kept, buffers = self._find(seq)
-        parts = zip(kept.surfaces, buffers, kept.qualities, strict=False)
-        return [Sighting(unpack_depth(layout, [buffer]), quality) for layout, buffer, quality in parts]
+    def faces(self, seq: int) -> list[EnrollableFace]:
+        """The faces of a result or a visit, to enrol from. A stream's face is taken from its visit's best frame."""
+        event = self._journal.event(seq) if seq > 0 else None
+        faces = self._faces_of(seq)
+        if isinstance(event, Left):
+            best = [self._tracked_face(event.visit.best_seq if event.visit else None, event.track)]
+        elif isinstance(event, Result) and event.stream:
+            best = [self._tracked_face(self._best_seq(event.source_id, f.track), f.track) for f in event.faces]
+        else:
+            best = [None]
+        if None not in best:
+            return [face for face in best if face]
+        if faces is None:
+            raise self._not_kept()
+        return faces
 
     def expire(self) -> None:
         too_old = time.time() - self._keep_s
@@ -88,41 +167,69 @@ class RecentScans:
             path, (_, size) = self._files.popitem(last=False)
             self._bytes -= size
             path.unlink(missing_ok=True)
-        for source_id in [key for key, tasks in self._streams.items() if tasks[0].received_at <= too_old]:
-            del self._streams[source_id]
+        for source_id in [key for key, held in self._last_frames.items() if held[0].task.received_at <= too_old]:
+            del self._last_frames[source_id]
 
     def clear_memory(self) -> None:
-        self._streams.clear()
-        self._unfinished.clear()
+        self._last_frames.clear()
+        self._best_frames.clear()
+        self._unwritten.clear()
+
+    def _best_seq(self, source_id: str, track: int | None) -> int | None:
+        if track is None:
+            return None
+        held = self._best_frames.get((source_id, track))
+        return held.result.seq if held else self._ended_visits.get((source_id, track))
+
+    def _faces_of(self, seq: int | None) -> list[EnrollableFace] | None:
+        if seq is None or not (found := self._find(seq)):
+            return None
+        scan, buffers = found
+        faces = [
+            DescribedFace(report, {}, bytes(surface)) for report, surface in zip(scan.faces, buffers, strict=False)
+        ]
+        return [EnrollableFace(face, seq, scan.origin) for face in faces]
+
+    def _tracked_face(self, seq: int | None, track: int | None) -> EnrollableFace | None:
+        return next((face for face in self._faces_of(seq) or [] if face.face.report.track == track), None)
 
     def _count(self, path: Path, at: float, size: int) -> None:
         if path not in self._files:
             self._files[path] = at, size
             self._bytes += size
 
-    def _in_memory(self, seq: int) -> Task | None:
-        streamed = (task for tasks in self._streams.values() for task in tasks if task.seq == seq)
-        return self._unfinished.get(seq) or next(streamed, None)
+    def _in_memory(self, seq: int) -> _HeldScan | None:
+        of_streams = itertools.chain(self._best_frames.values(), *self._last_frames.values())
+        return self._unwritten.get(seq) or next((held for held in of_streams if held.result.seq == seq), None)
 
-    def _find(self, seq: int) -> tuple[KeptScan, list[memoryview]]:
-        if task := self._in_memory(seq):
-            return _contents(task)
-        try:
-            return decode(_kept, (self._folder / str(seq)).read_bytes())
-        except (OSError, MalformedError):
-            raise NasionError(
-                f"the scan of result {seq} is not kept: files' scans are for {self._keep_s / 60:g} minutes, "
-                "and of a stream only some frames"
-            ) from None
+    def _find(self, seq: int) -> tuple[StoredScan, Sequence[Buffer]] | None:
+        if held := self._in_memory(seq):
+            return _stored(held)
+        with suppress(OSError, MalformedError):
+            return decode(_stored_scans, (self._folder / str(seq)).read_bytes())
+        return None
+
+    def _not_kept(self) -> NasionError:
+        return NasionError(
+            f"that scan is not kept: a file's scan and a visit's best frame are kept for {self._keep_s / 60:g} minutes"
+        )
 
 
-def _contents(task: Task) -> tuple[KeptScan, list[memoryview]]:
-    assert task.analysis is not None
-    faces, layout = task.analysis.faces, task.frame.layout
-    picture = (
-        (PackedImage(layout, []).without_picture().layout, task.buffers[0])
-        if isinstance(layout, DepthLayout)
-        else task.preview
+def _stored(held: _HeldScan) -> tuple[StoredScan, list[Buffer]]:
+    task, result = held.task, held.result
+    layout = task.frame.layout
+    image = PackedImage(layout, task.buffers) if isinstance(layout, DepthLayout) else task.preview
+    scan = StoredScan(
+        origin=camera_origin(result.source_id)
+        if task.is_stream
+        else result.source.rpartition("/")[2] or result.source_id,
+        faces=[replace(face, identity=None) for face in result.faces],
+        image=image.layout if image else None,
+        mirrored=task.frame.mirrored and isinstance(layout, DepthLayout),
     )
-    kept = KeptScan([face.quality for face in faces], task.analysis.surfaces, picture[0] if picture else None)
-    return kept, task.found[len(faces) :] + ([picture[1]] if picture else [])
+    return scan, [*(face.encoded_surface for face in task.faces), *(image.buffers if image else ())]
+
+
+def camera_origin(source_id: str) -> str:
+    """What a sample that a camera took shows in place of a file's name."""
+    return f"camera {source_id}"

@@ -1,186 +1,159 @@
-"""From a worker's templates to a result with names.
+"""Naming the faces that a worker described.
 
-Deciding here, against the gallery as it is at that moment, means that no worker holds anybody's template, that an
-enrolment counts from the very next result, and that a frame in flight cannot bring a forgotten person back.
+The bus does this itself, against the gallery as it is at that moment. So no worker holds anybody's template, an
+enrolment counts from the very next result, and a frame that is under way cannot bring a forgotten person back.
 """
 
 import hashlib
-import time
-from collections.abc import Callable
-from importlib import import_module
-from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
+from nasion.daemon.bus.freezing import FROZEN_REASON
 from nasion.daemon.bus.queues import Task
-from nasion.daemon.bus.tracking import Tracker
-from nasion.daemon.protocol.events import Check, Event, Left, Methods, Result
+from nasion.daemon.bus.tracking import Observation, TrackedFrame, Tracker, left_event
+from nasion.daemon.protocol.events import Event, Methods, Result
 from nasion.daemon.protocol.frames import Frame
-from nasion.daemon.protocol.jobs import Setup
-from nasion.daemon.protocol.requests import Expect
+from nasion.daemon.protocol.jobs import Setup, TrackedFace
 from nasion.daemon.settings.model import Settings
-from nasion.daemon.storage.file_names import speller, without_file_name
 from nasion.daemon.storage.journal import Journal
+from nasion.daemon.storage.station_state import StreamState
+from nasion.drivers.capture import Origin
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.identifier import Identifier
+from nasion.pipeline.methods import VERIFICATION
+from nasion.pipeline.report import Identity
 from nasion.pipeline.support.packing import to_msgpack
 
 
 class Recognition:
-    """`notes` is what has to reach the journal with the next events, so that a restart carries on from there."""
+    """Holds the enrolled people's references and names, and each stream's tracks."""
 
     def __init__(self, settings: Settings, gallery: Gallery, journal: Journal) -> None:
-        self._gallery, self._journal, self._settings = gallery, journal, settings.recognition
-        self._timeout_s = settings.workers.timeout_s
-        self.methods = Methods(self._settings.detection, self._settings.verification)
+        self._settings = settings
+        self._gallery = gallery
+        self._journal = journal
+        self.methods = Methods(settings.recognition.detection, settings.recognition.verification)
+        # Names by person id. It is edited in place, since other parts of the bus hold the same mapping.
         self.names: dict[str, str] = {}
-        self.notes: dict[str, Any] = {}
         self.trackers: dict[str, Tracker] = {}
-        # When each was forgotten, for scans taken by then that still wait at their source. This is never stored.
-        self._forgotten: list[tuple[float, Callable[[str], bool]]] = []
-        if self.methods.verification == "conde":
-            # Each track trains an SVM, and the first would stop the bus for as long as this takes.
-            import_module("sklearn.svm")
+        VERIFICATION[self.methods.verification].preload()
         self.reload()
 
     def reload(self) -> None:
-        self.identifier = Identifier(
-            self._gallery.snapshot(self.methods.verification), self._settings.false_accept_rate
-        )
-        self._read_names()
+        """Read the whole gallery."""
+        snapshot = self._gallery.snapshot(self.methods.verification)
+        self.identifier = Identifier(snapshot, self._settings.recognition.false_accept_rate)
+        self.trackers.clear()
+        self.names.clear()
+        self.names.update(self._gallery.names())
 
     def refresh(self) -> bool:
-        """Whether the gallery has been edited."""
-        earlier, self.identifier = self.identifier, self.identifier.refreshed(self._gallery)
+        """Take in edits to the gallery, and say whether there were any."""
+        earlier = self.identifier
+        self.identifier = earlier.refreshed(self._gallery, reuse=True)
         if self.identifier is earlier:
             return False
-        known = dict(self.names)
-        self._read_names()
-        self._forgotten += [(time.time(), speller(known[gone])) for gone in known.keys() - self.names.keys()]
-        for track in (track for tracker in self.trackers.values() for track in tracker.tracks):
-            if track.person_id and track.person_id not in self.names:
-                track.person_id = None
-                track.clear()
-            if self.identifier.snapshot.model_id != earlier.snapshot.model_id:
-                track.clear()
+        self._gallery.update_names(self.names, after=earlier.snapshot.number)
+        for tracker in self.trackers.values():
+            for track in tracker.tracks:
+                if track.person_id and track.person_id not in self.names:
+                    track.forget_person()
+                if self.identifier.snapshot.model_id != earlier.snapshot.model_id:
+                    track.clear_evidence()
         return True
 
     def setup(self) -> tuple[Setup, bytes]:
+        """What workers need in order to make templates that fit the references, and the packed calibrations."""
         snapshot = self.identifier.snapshot
         calibrations = to_msgpack(snapshot.calibrations)
-        digest = hashlib.sha256(calibrations + repr((self.methods, snapshot.model_id, self._timeout_s)).encode())
-        return Setup(digest.hexdigest()[:16], self.methods, snapshot.model_id, self._timeout_s), calibrations
+        values = self.methods, snapshot.model_id, self._settings.workers.timeout_s, self._settings.pictures
+        return Setup(hashlib.sha256(calibrations + repr(values).encode()).hexdigest()[:16], *values), calibrations
 
-    def conclude(self, task: Task) -> tuple[Result, list[Event]]:
-        """The frame's result, and the track events that follow from it."""
-        frame, analysis, top = task.frame, task.analysis, self._settings.candidates
-        assert analysis is not None
-        started, frame.origin = time.perf_counter(), task.origin
-        templates = [np.frombuffer(buffer, "<f4").copy() for buffer in task.found[: len(analysis.faces)]]
-        expected = None if task.requester else self._expected_in(task)
-        events: list[Event] = []
-        if frame.tracked and analysis.error is None:
+    def name_faces(self, task: Task, origin: Origin, expected: str | None, seq: int) -> TrackedFrame | None:
+        """Decide who a frame's faces are. None if the frame has to be described again, with its pictures."""
+        frame = task.frame
+        top = self._settings.recognition.candidates
+        observations = self._observations(task)
+        if task.is_frozen:
+            frozen = Identity(decision="undecided", reason=FROZEN_REASON)
+            faces = [replace(seen.report, identity=frozen, track=None) for seen in observations]
+            return TrackedFrame(faces, self.end_tracks(frame.source_id), set())
+        if frame.tracked and task.analysis.error is None:
             tracker = self._tracker(frame.source_id)
-            faces, events = tracker.see(
-                analysis.faces, templates, frame.captured_at, frame.origin, self.identifier, top, expected
-            )
-            if events:
-                self._note_tracks(tracker)
-        else:
-            faces = [
-                replace(face, identity=self.identifier.decide(template, face.quality.score, top, expected), track=None)
-                for face, template in zip(analysis.faces, templates, strict=True)
-            ]
-        identities = [face.identity for face in faces if face.identity]
-        check = None
-        # A scan that decides nothing leaves the expectation standing, so that the person can simply try again.
-        if expected and any(identity.decision != "undecided" for identity in identities):
-            check = Check(expected, passed=[identity.person_id for identity in identities] == [expected])
-            self.expect(Expect(frame.source_id, None))
-        result = Result(
-            source=frame.name,
-            error=analysis.error,
-            faces=faces,
-            source_id=frame.source_id,
-            frame_id=frame.frame_id,
-            origin=frame.origin,
-            methods=self.methods,
-            captured_at=frame.captured_at,
-            received_at=task.received_at,
-            work_ms=round(analysis.work_ms + (time.perf_counter() - started) * 1000, 3),
-            person_id=identities[0].person_id if identities else None,
-            skipped=self._skipped_before(frame),
-            expected=check,
-        )
-        # Somebody was forgotten while this was under way, and a file is often named after its subject.
-        spelled = any(frame.captured_at <= at and spells(frame.name) for at, spells in self._forgotten)
-        task.crossed_forgetting |= spelled
-        if spelled or (task.crossed_forgetting and not all(identity.person_id for identity in identities)):
-            result = without_file_name(result)
-        return result, events
+            tracked = tracker.see(observations, frame.captured_at, origin, self.identifier, top, expected, seq)
+            self._store_tracks(tracker)
+            return tracked
+        faces = [
+            replace(report, identity=self.identifier.decide(template, report.quality, top, expected), track=None)
+            for report, template, *_ in observations
+        ]
+        return TrackedFrame(faces, [], set())
 
-    def expect(self, request: Expect) -> None:
-        now = time.time()
-        standing = {key: e for key, e in self._note("expectations", {}).items() if key != request.source_id}
-        if request.person_id is not None:
-            self._gallery.name_of(request.person_id)
-            standing[request.source_id] = {"person_id": request.person_id, "from": now, "to": now + request.seconds}
-        self.notes["expectations"] = {key: e for key, e in standing.items() if e["to"] > now}
+    def other_person_in(self, task: Task, expected: str) -> str | None:
+        """The first enrolled person other than the expected one whom a frame shows."""
+        found = (self.identifier.decide(seen.template, seen.report.quality, 0) for seen in self._observations(task))
+        return next((identity.person_id for identity in found if identity.person_id not in (None, expected)), None)
 
-    def expecting(self, source_id: str) -> str | None:
-        standing = self._note("expectations", {}).get(source_id)
-        return standing["person_id"] if standing and standing["to"] > time.time() else None
+    def hints(self, task: Task) -> list[TrackedFace]:
+        """Where a live camera's faces were last. A replay gets no hints, so that it gives the same scores each time."""
+        frame = task.frame
+        tracker = self.trackers.get(frame.source_id)
+        return tracker.hints(frame.captured_at) if tracker and frame.tracked and frame.policy == "latest" else []
 
-    def end_tracks(self, source_id: str) -> list[Event]:
-        tracker = self.trackers[source_id]
-        events = tracker.end_all()
-        self._note_tracks(tracker)
-        return events
+    def best_seqs(self, source_id: str) -> dict[int, int]:
+        """The number of the best result of each of a source's open tracks, by the track's number."""
+        tracker = self.trackers.get(source_id)
+        return {track.number: track.best_seq for track in tracker.tracks if track.best_seq} if tracker else {}
 
-    def end_tracks_of_last_run(self) -> list[Event]:
-        """A bus that was killed could not say that its faces left."""
-        events: list[Event] = []
-        for key, note in self._journal.notes.items():
-            if key.startswith("tracks/") and note["open"]:
-                events += [Left(key.partition("/")[2], n, note["origin"], note["at"]) for n in note["open"]]
-                self.notes[key] = {**note, "open": []}
-        return events
-
-    def _expected_in(self, task: Task) -> str | None:
-        standing = self._note("expectations", {}).get(task.frame.source_id)
-        if not standing or task.frame.origin != "live":
-            return None
-        in_time = (
-            standing["from"] <= min(task.frame.captured_at, task.received_at) and task.received_at <= standing["to"]
-        )
-        return standing["person_id"] if in_time and standing["person_id"] in self.names else None
-
-    def _skipped_before(self, frame: Frame) -> int:
+    def count_skipped(self, frame: Frame) -> int:
+        """How many frames of a stream got no result between the last one that did and this one."""
         if frame.policy != "latest":
             return 0
-        key = f"stream/{frame.source_id}"
-        session, number = self._note(key, ("", 0))
-        self.notes[key] = frame.session, frame.number
-        return max(frame.number - 1 - (number if session == frame.session else 0), 0)
+        stream = self._stream_state(frame.source_id)
+        last_number = stream.number if stream.session == frame.session else 0
+        stream.session = frame.session
+        stream.number = frame.number
+        return max(frame.number - 1 - last_number, 0)
+
+    def end_tracks(self, source_id: str) -> list[Event]:
+        if (tracker := self.trackers.get(source_id)) is None:
+            return []
+        events = tracker.end_all()
+        self._store_tracks(tracker)
+        return events
+
+    def end_stored_tracks(self) -> list[Event]:
+        """Record the visits that were going on when the last bus was killed. Their best results say who they were."""
+        events: list[Event] = []
+        for source_id, stream in self._journal.state.streams.items():
+            for track in stream.open_tracks:
+                best = self._journal.event(track.best_seq) if track.best_seq else None
+                faces = best.faces if isinstance(best, Result) else []
+                face = next((face for face in faces if face.track == track.number), None)
+                person_id = face.identity.person_id if face and face.identity else None
+                if person_id and person_id not in self.names:
+                    continue
+                events.append(left_event(source_id, stream.origin, track, person_id, face))
+            stream.open_tracks = []
+        return events
+
+    def _observations(self, task: Task) -> list[Observation]:
+        method = self.methods.verification
+        return [
+            Observation(face.report, face.templates[method], face.has_picture, n in task.analysis.pictures_skipped)
+            for n, face in enumerate(task.faces)
+        ]
 
     def _tracker(self, source_id: str) -> Tracker:
         if source_id not in self.trackers:
-            self.trackers[source_id] = Tracker(source_id, self._note(f"tracks/{source_id}", {"so_far": 0})["so_far"])
+            self.trackers[source_id] = Tracker(source_id, self._stream_state(source_id).tracks_so_far)
         return self.trackers[source_id]
 
-    def _note_tracks(self, tracker: Tracker) -> None:
-        self.notes[f"tracks/{tracker.source_id}"] = {
-            "so_far": tracker.tracks_so_far,
-            "open": [track.number for track in tracker.tracks],
-            "origin": tracker.origin,
-            "at": max((track.seen_at for track in tracker.tracks), default=0.0),
-        }
+    def _store_tracks(self, tracker: Tracker) -> None:
+        stream = self._stream_state(tracker.source_id)
+        stream.tracks_so_far = tracker.tracks_so_far
+        stream.origin = tracker.origin
+        stream.open_tracks = [track.stored() for track in tracker.tracks]
 
-    def _note(self, key: str, otherwise: Any) -> Any:
-        return self.notes.get(key, self._journal.notes.get(key, otherwise))
-
-    def _read_names(self) -> None:
-        """In place, since the readers hold the same mapping."""
-        self.names.clear()
-        self.names.update(self._gallery.names())
+    def _stream_state(self, source_id: str) -> StreamState:
+        return self._journal.state.streams.setdefault(source_id, StreamState())

@@ -10,7 +10,7 @@ import msgspec
 from nasion.daemon.bus.gateway import Envelope, Gateway
 from nasion.daemon.protocol.events import Event
 from nasion.daemon.protocol.naming import named
-from nasion.daemon.protocol.requests import Heartbeat, Page
+from nasion.daemon.protocol.requests import Heartbeat, History, Page, Read
 from nasion.daemon.storage.journal import Journal
 from nasion.pipeline.errors import NasionError
 
@@ -20,14 +20,17 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Subscriptions:
-    """A subscriber's place is its own affair, so one that is slow or stuck costs the bus nothing."""
+    """Answers `read` and `history`. Each subscriber keeps its own place, so a slow one costs the bus nothing."""
 
     def __init__(self, journal: Journal, gateway: Gateway, names: Mapping[str, str]) -> None:
-        self._journal, self._gateway, self._names = journal, gateway, names
-        self.waiting: list[tuple[float, Envelope]] = []
+        self._journal = journal
+        self._gateway = gateway
+        self._names = names
+        # The reads that wait for an event, each with its deadline.
+        self.waiting: list[tuple[float, Envelope[Read]]] = []
         self._newest: deque[Event] = deque(maxlen=_CACHED_EVENTS)
 
-    def read(self, envelope: Envelope) -> None:
+    def read(self, envelope: Envelope[Read]) -> None:
         request = envelope.message
         if request.after is None:
             request.after = self._journal.head
@@ -38,9 +41,13 @@ class Subscriptions:
         else:
             raise NasionError(f"{MOST_WAITING} reads are already waiting")
 
-    def history(self, envelope: Envelope) -> None:
-        events = [named(event, self._names) for event in self._journal.history(envelope.message)]
-        envelope.reply(self._page(events, events[-1].seq if events and len(events) == envelope.message.limit else 0))
+    def history(self, envelope: Envelope[History]) -> None:
+        request = envelope.message
+        events = [named(event, self._names) for event in self._journal.history(request)]
+        page = self._page(events, events[-1].seq if events and len(events) == request.limit else 0)
+        if request.count:
+            page.total = self._journal.count(request)
+        envelope.reply(page)
 
     def announce(self, events: Sequence[Event]) -> None:
         """Pass on events that are on disk."""
@@ -52,9 +59,10 @@ class Subscriptions:
             self._gateway.publish(f"{event.__struct_config__.tag}/{source}", _encode(event))
 
     def answer_waiting(self) -> None:
-        now, head, waiting, self.waiting = time.monotonic(), self._journal.head, self.waiting, []
+        now = time.monotonic()
+        waiting, self.waiting = self.waiting, []
         for deadline, envelope in waiting:
-            if envelope.message.after >= head and deadline > now:
+            if (envelope.message.after or 0) >= self._journal.head and deadline > now:
                 self.waiting.append((deadline, envelope))
             elif self._gateway.may_use(envelope.peer):
                 self._answer(envelope)
@@ -63,11 +71,14 @@ class Subscriptions:
         self._gateway.publish("heartbeat/", _encode(Heartbeat(self._journal.journal_id, self._journal.head)))
 
     def drop_cache(self) -> None:
-        """Names have changed, or events have been deleted."""
+        """Call this when names have changed or events have been deleted."""
         self._newest.clear()
 
-    def _answer(self, envelope: Envelope) -> None:
-        after, limit, newest, head = envelope.message.after, envelope.message.limit, self._newest, self._journal.head
+    def _answer(self, envelope: Envelope[Read]) -> None:
+        after = envelope.message.after or 0
+        limit = envelope.message.limit
+        newest = self._newest
+        head = self._journal.head
         if newest and newest[0].seq - 1 <= after < head == newest[0].seq + len(newest) - 1:
             start = after + 1 - newest[0].seq
             events = list(itertools.islice(newest, start, start + limit))

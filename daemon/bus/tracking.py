@@ -1,149 +1,294 @@
-"""Following faces from frame to frame of one stream, so that the evidence on each adds up."""
+"""Following faces from frame to frame of one stream, so that the evidence on each adds up and its visit is recorded."""
 
 import math
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from nasion.daemon.protocol.events import Entered, Event, Identified, Left
+from nasion.daemon.protocol.events import Entered, Event, Identified, Left, Visit
+from nasion.daemon.protocol.jobs import TrackedFace
+from nasion.daemon.storage.station_state import OpenTrack
 from nasion.drivers.capture import Origin
-from nasion.pipeline.gallery.identifier import FIT_TO_NAME, Identifier
+from nasion.pipeline.gallery.identifier import Identifier, is_fit_to_name
 from nasion.pipeline.report import FaceReport, Identity
 from nasion.pipeline.support.arrays import Floats, Point
 
-# A face has left once frames have shown it absent for this long, or when there were no frames for longer still.
+# A face has left once frames have shown it absent for ABSENCE_S, or once there has been no frame for SILENCE_S.
 ABSENCE_S = 1.0
 SILENCE_S = 3.0
+# How far a face may be from its track: a fixed reach, and what a person covers at this speed.
 REACH_MM = 120.0
 SPEED_MM_PER_S = 1500.0
 FUSED_FRAMES = 12
 # Someone else has stepped in if the face is less like the track than this share of strangers would be.
 UNLIKE_RATE = 0.05
+# A frame joins a track if it passes at the false-accept rate divided by this. Without its picture, more is asked.
+SAME_FACE_MARGIN = 10
+SAME_SHAPE_MARGIN = 1000
+# Once a track holds this many frames that were described in full, most later frames skip the picture model.
+FULL_FRAMES = 4
+PICTURE_EVERY_S = {"named": 1.0, "unnamed": 0.2}
+PICTURES_AFTER_DOUBT_S = 0.5
 _REFERENCE_EVERY = 4
 
 
-@dataclass
+class Observation(NamedTuple):
+    """One face in a frame. `picture_skipped` says that it had a picture, which its template leaves out."""
+
+    report: FaceReport
+    template: Floats
+    has_picture: bool = False
+    picture_skipped: bool = False
+
+    @property
+    def is_fit(self) -> bool:
+        return is_fit_to_name(self.report.quality, self.has_picture)
+
+
+@dataclass(eq=False)
 class Track:
+    """One face over consecutive frames. Its times are those at which the frames were captured."""
+
     number: int
     nose_tip: Point
+    entered_at: float
     seen_at: float
+    frames: int = 0
     person_id: str | None = None
-    evidence: deque[Floats] = field(default_factory=lambda: deque(maxlen=FUSED_FRAMES))
+    # The recent frames that are surely of this face, oldest first, and the reference made from them.
+    evidence: list[Observation] = field(default_factory=list)
     reference: Floats | None = None
-    added: int = 0
+    frames_added: int = 0
+    # Since when its frames could not be told to be of this face.
     doubted_since: float | None = None
+    # When the last frame that was described in full joined the evidence.
+    described_at: float = -math.inf
+    # When a frame last had to be described again, since its shape alone did not show whose it was.
+    unproven_at: float = -math.inf
+    # The result that shows the face best, and the face in it.
+    best_seq: int | None = None
+    best_face: FaceReport | None = None
 
-    def clear(self) -> None:
+    def add(self, seen: Observation, captured_at: float) -> None:
+        """Add a frame to the evidence. Frames without a picture never push out the last few that have one."""
+        self.evidence.append(seen)
+        if not seen.picture_skipped:
+            self.described_at = captured_at
+        if len(self.evidence) > FUSED_FRAMES:
+            keeps_full = self._full_frames() <= FULL_FRAMES
+            oldest = next(n for n, old in enumerate(self.evidence) if old.picture_skipped or not keeps_full)
+            del self.evidence[oldest]
+
+    def clear_evidence(self) -> None:
         self.evidence.clear()
-        self.reference, self.added = None, 0
+        self.reference = None
+        self.frames_added = 0
+
+    def forget_person(self) -> None:
+        self.person_id = None
+        self.best_seq = None
+        self.best_face = None
+        self.clear_evidence()
+
+    def needs_picture(self, captured_at: float) -> bool:
+        every_s = PICTURE_EVERY_S["named" if self.person_id else "unnamed"]
+        is_settled = self._full_frames() >= FULL_FRAMES and self.doubted_since is None
+        is_settled &= captured_at - self.unproven_at > PICTURES_AFTER_DOUBT_S
+        return not (is_settled and 0 <= captured_at - self.described_at < every_s)
+
+    def offer_best(self, face: FaceReport, seq: int) -> None:
+        if self.best_face is None or _merit(face) > _merit(self.best_face):
+            self.best_seq = seq
+            self.best_face = face
+
+    def stored(self) -> OpenTrack:
+        """What the next bus needs to record the visit, if this one is killed."""
+        return OpenTrack(self.number, self.entered_at, self.seen_at, self.frames, self.best_seq)
+
+    def _full_frames(self) -> int:
+        return sum(not seen.picture_skipped for seen in self.evidence)
+
+
+class Pairing(NamedTuple):
+    """The track that a face is nearest to. `is_same` says whether it is that track's face, or None if unsure."""
+
+    track: Track
+    is_same: bool | None
+
+
+class TrackedFrame(NamedTuple):
+    """A frame's faces with their tracks and identities, and the events that follow from it."""
+
+    faces: list[FaceReport]
+    events: list[Event]
+    # The tracks whose evidence this frame joined.
+    confirmed: set[int]
 
 
 class Tracker:
-    """Give it a source's frames in order. It goes by their capture times alone, so a replay tracks as the day did."""
+    """Follows the faces of one stream, given its frames in order.
+
+    It goes by capture times alone, so a replay is tracked as the original was.
+    """
 
     def __init__(self, source_id: str, tracks_so_far: int = 0) -> None:
-        self.source_id, self.tracks_so_far = source_id, tracks_so_far
+        self.source_id = source_id
+        self.tracks_so_far = tracks_so_far
         self.tracks: list[Track] = []
         self.origin: Origin = "live"
 
+    def hints(self, captured_at: float) -> list[TrackedFace]:
+        """For the worker that gets the next frame: where the faces were, and which of them need their picture."""
+        return [TrackedFace(track.nose_tip, track.needs_picture(captured_at)) for track in self.tracks]
+
     def see(
         self,
-        faces: Sequence[FaceReport],
-        templates: Sequence[Floats],
+        observations: Sequence[Observation],
         captured_at: float,
         origin: Origin,
         identifier: Identifier,
         top: int = 3,
         expected: str | None = None,
-    ) -> tuple[list[FaceReport], list[Event]]:
-        """The faces with their tracks and identities, and the events that this frame brings about."""
+        seq: int = 0,
+    ) -> TrackedFrame | None:
+        """Take in the frame whose result will be numbered `seq`.
+
+        None if a face skipped the picture model and its shape does not prove it to be its track's. The frame then
+        has to be described again in full, so that whoever steps into a named person's place is judged afresh.
+        """
         broken = [t for t in self.tracks if origin != self.origin or not 0 <= captured_at - t.seen_at <= SILENCE_S]
-        events = self._end(broken)
+        pairings = _pair(observations, [t for t in self.tracks if t not in broken], captured_at, identifier)
+        for index, seen in enumerate(observations):
+            is_proven = index in pairings and pairings[index].is_same and pairings[index].track.evidence
+            if seen.picture_skipped and not is_proven:
+                for open_track in self.tracks:
+                    open_track.unproven_at = captured_at
+                return None
+        frame = TrackedFrame([], self._end(broken), set())
         self.origin = origin
-        paired = self._pair(faces, templates, captured_at, identifier)
-        reports = []
-        for index, (face, template) in enumerate(zip(faces, templates, strict=True)):
-            (track, same), fit = paired.get(index, (None, None)), face.quality.score >= FIT_TO_NAME
+
+        def decide(track: Track | None, seen: Observation) -> Identity:
+            """With a track, the face joins its evidence and is decided on all of it. Without, it stands alone."""
+            if track:
+                frame.confirmed.add(track.number)
+            template = _fused_with(track, seen, captured_at, identifier) if track else seen.template
+            return identifier.decide(template, seen.report.quality, top, expected)
+
+        for index, seen in enumerate(observations):
+            track, is_same = pairings.get(index, (None, None))
             identity = None
-            if track and same is not False:
-                identity = _decide(track if same else None, face, template, identifier, top, expected)
-                if same or identity.person_id:
-                    track.doubted_since = None
-                elif fit and track.doubted_since is None:
-                    track.doubted_since = captured_at
-                lapsed = fit and track.doubted_since is not None and captured_at - track.doubted_since > ABSENCE_S
-                if track.person_id and (lapsed or identity.person_id not in (None, track.person_id)):
+            if track and is_same is not False:
+                identity = decide(track if is_same else None, seen)
+                if not _stays_on(track, identity, bool(is_same), seen.is_fit, captured_at):
                     identity = None
             if track is None or identity is None:
-                events += self._end([track] if track else [])
-                self.tracks_so_far += 1
-                track = Track(self.tracks_so_far, face.landmarks["nose_tip"], captured_at)
-                self.tracks.append(track)
-                events.append(self._event(Entered, track))
-                identity = _decide(track if fit else None, face, template, identifier, top, expected)
-            track.nose_tip, track.seen_at = face.landmarks["nose_tip"], captured_at
+                frame.events.extend(self._end([track] if track else []))
+                track = self._begin(seen.report, captured_at)
+                frame.events.append(Entered(*self._event_fields(track)))
+                identity = decide(track if seen.is_fit else None, seen)
+            track.nose_tip = seen.report.landmarks["nose_tip"]
+            track.seen_at = captured_at
+            track.frames += 1
             if identity.person_id and not track.person_id:
                 track.person_id = identity.person_id
-                events.append(self._event(Identified, track))
-            reports.append(replace(face, identity=identity, track=track.number))
-        return reports, events + self._end([t for t in self.tracks if captured_at - t.seen_at > ABSENCE_S])
+                frame.events.append(Identified(*self._event_fields(track)))
+            face = replace(seen.report, identity=identity, track=track.number)
+            frame.faces.append(face)
+            # The best frame is enrolled from, so it has to hold the picture and surely show this track's face.
+            is_sure = track.number in frame.confirmed or identity.person_id or not track.evidence
+            if is_sure and not seen.picture_skipped:
+                track.offer_best(face, seq)
+        frame.events.extend(self._end([t for t in self.tracks if captured_at - t.seen_at > ABSENCE_S]))
+        return frame
 
     def end_all(self) -> list[Event]:
         return self._end(list(self.tracks))
 
-    def _pair(
-        self, faces: Sequence[FaceReport], templates: Sequence[Floats], captured_at: float, identifier: Identifier
-    ) -> dict[int, tuple[Track, bool | None]]:
-        """By face, its track and whether it is that track's face. Likeness goes before nearness, as people cross."""
-        pairs = []
-        for index, (face, template) in enumerate(zip(faces, templates, strict=True)):
-            for track in self.tracks:
-                distance_mm = math.dist(face.landmarks["nose_tip"], track.nose_tip)
-                if distance_mm <= REACH_MM + SPEED_MM_PER_S * min(captured_at - track.seen_at, 0.3):
-                    same = _is_same_face(track, template, identifier) if face.quality.score >= FIT_TO_NAME else None
-                    # Somebody else ends a track by taking its very place. From further off they may only hide it.
-                    if same is not False or distance_mm <= REACH_MM:
-                        pairs.append((not (same and track.reference is not None), distance_mm, index, track, same))
-        chosen: dict[int, tuple[Track, bool | None]] = {}
-        for _, _, index, track, same in sorted(pairs, key=lambda pair: pair[:2]):
-            if index not in chosen and all(track is not taken for taken, _ in chosen.values()):
-                chosen[index] = track, same
-        return chosen
+    def _begin(self, face: FaceReport, captured_at: float) -> Track:
+        self.tracks_so_far += 1
+        self.tracks.append(Track(self.tracks_so_far, face.landmarks["nose_tip"], captured_at, captured_at))
+        return self.tracks[-1]
 
     def _end(self, tracks: list[Track]) -> list[Event]:
-        ended = {track.number for track in tracks}
-        self.tracks = [track for track in self.tracks if track.number not in ended]
-        return [self._event(Left, track) for track in tracks]
+        self.tracks = [track for track in self.tracks if track not in tracks]
+        return [left_event(self.source_id, self.origin, t.stored(), t.person_id, t.best_face) for t in tracks]
 
-    def _event(self, kind: type[Entered | Identified | Left], track: Track) -> Event:
-        return kind(self.source_id, track.number, self.origin, track.seen_at, track.person_id)
+    def _event_fields(self, track: Track) -> tuple[str, int, Origin, float, str | None]:
+        return self.source_id, track.number, self.origin, track.seen_at, track.person_id
 
 
-def _is_same_face(track: Track, template: Floats, identifier: Identifier) -> bool | None:
-    """None if the frame cannot tell. Position alone would hand a name to whoever stands there next."""
+def left_event(
+    source_id: str, origin: Origin, track: OpenTrack, person_id: str | None, face: FaceReport | None
+) -> Left:
+    """The record of a visit. It mentions nobody but the visitor, so that forgetting another person need not edit it."""
+    if face and face.identity:
+        own = [candidate for candidate in face.identity.candidates if candidate.person_id == person_id]
+        face = replace(face, identity=replace(face.identity, candidates=own))
+    visit = Visit(track.entered_at, round(track.seen_at - track.entered_at, 3), track.frames, track.best_seq, face)
+    return Left(source_id, track.number, origin, track.seen_at, person_id, visit=visit)
+
+
+def _merit(face: FaceReport) -> tuple[int, float]:
+    """A match is better than a stranger, and that is better than no decision. Then quality and a frontal pose count."""
+    rank = ["undecided", "unknown", "match"].index(face.identity.decision) if face.identity else 0
+    return rank, face.quality.score - math.hypot(face.pose.yaw, face.pose.pitch) / 500
+
+
+def _pair(
+    observations: Sequence[Observation], tracks: list[Track], captured_at: float, identifier: Identifier
+) -> dict[int, Pairing]:
+    """The track of each face that has one, by the face's index. Likeness goes before nearness, since people cross."""
+    options = []
+    for index, seen in enumerate(observations):
+        for track in tracks:
+            distance_mm = math.dist(seen.report.landmarks["nose_tip"], track.nose_tip)
+            if distance_mm > REACH_MM + SPEED_MM_PER_S * min(captured_at - track.seen_at, 0.3):
+                continue
+            is_same = _is_same_face(track, seen, identifier)
+            # Somebody else ends a track by taking its very place. From further off they may only be hiding it.
+            if is_same is not False or distance_mm <= REACH_MM:
+                is_recognised = is_same and track.reference is not None
+                options.append((not is_recognised, distance_mm, index, Pairing(track, is_same)))
+    chosen: dict[int, Pairing] = {}
+    for _, _, index, pairing in sorted(options, key=lambda option: option[:2]):
+        if index not in chosen and all(pairing.track is not taken.track for taken in chosen.values()):
+            chosen[index] = pairing
+    return chosen
+
+
+def _is_same_face(track: Track, seen: Observation, identifier: Identifier) -> bool | None:
+    """None if the frame cannot tell. Going by position alone would hand a name to whoever stands there next."""
+    if not seen.is_fit:
+        return None
     if track.reference is None:
         return True
     verifier = identifier.verifier
-    score = verifier.search(template, track.reference[None], 1)[1][0]
-    if score >= verifier.threshold(template, identifier.false_accept_rate / 10):
+    score = verifier.search(seen.template, track.reference[None], 1)[1][0]
+    margin = SAME_SHAPE_MARGIN if seen.picture_skipped else SAME_FACE_MARGIN
+    if score >= verifier.threshold(seen.template, identifier.false_accept_rate / margin):
         return True
-    unlike = verifier.threshold(template, UNLIKE_RATE)
-    return False if score < unlike and verifier.is_telling(template, unlike) else None
+    unlike = verifier.threshold(seen.template, UNLIKE_RATE)
+    return False if score < unlike and verifier.is_telling(seen.template, unlike) else None
 
 
-def _decide(
-    track: Track | None, face: FaceReport, template: Floats, identifier: Identifier, top: int, expected: str | None
-) -> Identity:
-    """With a track, the frame joins its evidence. Without, it stands alone."""
-    if track is not None:
-        track.evidence.append(template)
-        evidence = np.stack(track.evidence)
-        if track.added % _REFERENCE_EVERY == 0:
-            track.reference = identifier.verifier.reference(evidence)
-        track.added += 1
-        if len(evidence) > 1:
-            template = identifier.verifier.fuse(evidence)
-    return identifier.decide(template, face.quality.score, top, expected)
+def _stays_on(track: Track, identity: Identity, is_same: bool, is_fit: bool, captured_at: float) -> bool:
+    """A named track ends when its face matches somebody else, or when good frames have long failed to confirm it."""
+    if is_same or identity.person_id:
+        track.doubted_since = None
+    elif is_fit and track.doubted_since is None:
+        track.doubted_since = captured_at
+    has_lapsed = is_fit and track.doubted_since is not None and captured_at - track.doubted_since > ABSENCE_S
+    return not (track.person_id and (has_lapsed or identity.person_id not in (None, track.person_id)))
+
+
+def _fused_with(track: Track, seen: Observation, captured_at: float, identifier: Identifier) -> Floats:
+    """Add a face to a track's evidence, and give one template for all of that evidence."""
+    track.add(seen, captured_at)
+    templates = np.stack([old.template for old in track.evidence])
+    if track.frames_added % _REFERENCE_EVERY == 0:
+        track.reference = identifier.verifier.reference(templates)
+    track.frames_added += 1
+    return identifier.verifier.fuse(templates) if len(templates) > 1 else seen.template

@@ -1,6 +1,9 @@
 """What the commands that talk to a station share."""
 
 import functools
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -9,9 +12,13 @@ import click
 
 from nasion.daemon.cli.options import FILE, Command, state_option
 from nasion.daemon.client.address import Address
-from nasion.daemon.client.connection import Client, UnreachableError
+from nasion.daemon.client.connection import Client, ClientRole, UnreachableError
+from nasion.pipeline.errors import NasionError
 
 key_option = click.option("--key", type=FILE, help="Reach a station on another host with this key file.")
+source_option = click.option(
+    "--source", "source_id", metavar="SOURCE", help="The scanner, as `nasion status` names it."
+)
 
 
 def address_options(command: Command) -> Command:
@@ -26,11 +33,32 @@ def address_options(command: Command) -> Command:
     return gathered
 
 
-def running_station(address: Address, role: Any = "operator") -> Client:
-    """Refuses at once where it is plain that nothing will answer."""
+def running_station(address: Address, role: ClientRole = "operator") -> Client:
+    """A client of the station. It is refused at once if no station runs in a local folder."""
     if not address.key_file and not address.folder.is_running():
         raise UnreachableError(f"no station is running in {address}: start one with `nasion run`")
     return Client(address, role)
+
+
+def only_source(client: Client) -> str:
+    """The station's one source, for a command that was given no `--source`."""
+    sources = [source.source_id for source in client.status().sources]
+    if len(sources) != 1:
+        raise NasionError(f"say which scanner with --source; the station has: {', '.join(sources) or 'none'}")
+    return sources[0]
+
+
+@contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """Treat SIGTERM and SIGHUP as Ctrl-C, so that a command can withdraw what it asked of the station."""
+    numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 class Moment(click.ParamType):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import zmq
 
-from nasion.daemon.protocol.wire import Role
+from nasion.daemon.protocol.wire import Role, may_act_as
 from nasion.daemon.storage.keys import KeyFile
 from nasion.daemon.storage.state_folder import StateFolder, default_state, private_folder
 from nasion.pipeline.errors import NasionError
@@ -18,6 +18,7 @@ DEAD_LINK_S = 10
 
 
 def local_endpoint(state: StateFolder, name: str) -> str:
+    """The address of one of the sockets in a state folder."""
     path = state.sockets.absolute() / name
     if len(os.fsencode(path)) > zmq.IPC_PATH_MAX_LEN or not str(path).isascii():
         path = _short_path(path.parent, os.getpid()) / name
@@ -31,8 +32,10 @@ def _short_path(folder: Path, _pid: int) -> Path:
 
 
 def notice_dead_links(socket: "zmq.Socket[Any]") -> None:
-    """A cut cable sends no word, and TCP's own patience runs to a quarter of an hour."""
-    socket.tcp_keepalive, socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl = 1, 2, 2
+    """Drop a TCP connection that has been dead for ten seconds. By default that takes a quarter of an hour."""
+    socket.tcp_keepalive = 1
+    socket.tcp_keepalive_idle = 2
+    socket.tcp_keepalive_intvl = 2
     socket.tcp_maxrt = DEAD_LINK_S * 1000
     socket.connect_timeout = 2000
 
@@ -52,16 +55,18 @@ class Address:
         return KeyFile.read(Path(self.key_file)).endpoint if self.key_file else str(self.folder.path)
 
     def connect(self, socket: AnySocket, role: Role) -> AnySocket:
-        """Connect a DEALER, plain or asyncio. It queues nothing while the bus is away, and reconnects by itself."""
-        socket.linger, socket.immediate = 0, 1
+        """Connect a socket, plain or asyncio. It queues nothing while the bus is away, and reconnects by itself."""
+        socket.linger = 0
+        socket.immediate = 1
         if not self.key_file:
             socket.connect(local_endpoint(self.folder, role))
             return socket
         key = KeyFile.read(Path(self.key_file))
-        if key.role != role and (key.role, role) != ("operator", "subscriber"):
+        if not may_act_as(key.role, role):
             raise NasionError(f"{self.key_file}: this key has the role {key.role}, but {role} is needed")
         socket.curve_serverkey = key.station.encode()
-        socket.curve_publickey, socket.curve_secretkey = key.key.public.encode(), key.key.secret.encode()
+        socket.curve_publickey = key.key.public.encode()
+        socket.curve_secretkey = key.key.secret.encode()
         socket.ipv6 = "[" in key.endpoint
         notice_dead_links(socket)
         socket.connect(key.endpoint)

@@ -1,4 +1,4 @@
-"""The sending side of a source: frames go to the bus under one of the two policies, whatever the bus does."""
+"""The sending side of a source, which keeps its promises through restarts of the bus."""
 
 import os
 import re
@@ -24,12 +24,14 @@ from nasion.daemon.protocol.frames import (
     SourceReport,
     SourceReportReply,
     ToSource,
+    strip_pictures,
 )
 from nasion.daemon.protocol.wire import (
     LARGEST_MESSAGE_BYTES,
     SOURCE_ID_PATTERN,
     Failure,
     MalformedError,
+    Message,
     as_text,
     decode,
     encode,
@@ -38,40 +40,49 @@ from nasion.drivers.capture import Capture, Condition, Outcome, Policy
 from nasion.pipeline.errors import NasionError
 
 REPORT_EVERY_S = 0.5
-_answers = msgspec.json.Decoder(ToSource)
+_answers = msgspec.json.Decoder[Message](ToSource)
 _frames = msgspec.json.Decoder(Frame)
 
 
 class Sender:
-    """Policy `every` holds each frame, and sends it again, until its result is on the bus's disk.
+    """Sends one source's frames to the bus, from a thread of its own.
 
-    Policy `latest` never waits: a frame that has not left is replaced by the next, and the bus counts the gap.
-    A thread of its own does the talking. Set `condition` to what `nasion status` should show. `standing` is the bus's
-    last answer, and `refusal` its reason if it will not take this source.
+    Under the policy `every` it holds each frame, and sends it again, until the frame's result is on the bus's disk.
+    Under `latest` it never waits: a frame that has not left is replaced by the next, and the bus counts the gap.
     """
 
-    def __init__(self, address: Address, source_id: str, policy: Policy = "every") -> None:
+    def __init__(
+        self, address: Address, source_id: str, policy: Policy = "every", mirrored: bool = False, pictures: bool = True
+    ) -> None:
         if not re.match(SOURCE_ID_PATTERN, source_id):
             raise NasionError(f"{source_id!r} cannot name a source: use up to 64 letters, digits, '.', '-' and '_'")
-        self.source_id, self.policy = source_id, policy
+        self.source_id = source_id
+        self.policy = policy
+        self.mirrored = mirrored
+        self.pictures = pictures
+        # Set these to what `nasion status` should show, and to whether the source sends rejected scans again.
         self.condition = Condition()
+        self.can_retry = False
+        # The bus's last answer to a report, and its reason if it refuses this source.
         self.standing: SourceReportReply | None = None
         self.refusal: str | None = None
         self._socket = address.dealer("source", queued=4 if policy == "latest" else WINDOW_FRAMES)
-        self._session, self._number = uuid.uuid4().hex, 0
+        self._session = uuid.uuid4().hex
+        self._number = 0
         self._changed = threading.Condition()
         self._held: dict[str, bytes] = {}
         self._unsent: deque[str] = deque()
         self._outcomes: deque[tuple[str, Outcome]] = deque(maxlen=4096)
         self._closing = False
-        self._bell, self._ear = sockets.socketpair()
-        self._bell.setblocking(False)
-        self._thread = threading.Thread(target=self._talk, name=f"send-{source_id}", daemon=True)
+        # A byte through this pair of sockets wakes the thread.
+        self._wake_writer, self._wake_reader = sockets.socketpair()
+        self._wake_writer.setblocking(False)
+        self._thread = threading.Thread(target=self._run, name=f"send-{source_id}", daemon=True)
         self._thread.start()
 
     @property
     def is_settled(self) -> bool:
-        """Whether no outcome is owed, and none waits to be fetched."""
+        """Whether every frame has been acknowledged, and `outcomes` has nothing more to give."""
         return not (self._held or self._outcomes)
 
     def wait_for_room(self, timeout_s: float | None = None) -> bool:
@@ -79,7 +90,7 @@ class Sender:
             return self._changed.wait_for(self._has_room, timeout_s)
 
     def send(self, capture: Capture, timeout_s: float | None = None) -> bool:
-        """False if the window stayed full for the whole time, in which case the capture was not taken."""
+        """Take a capture to send. False if there was no room for it in time."""
         if not self.wait_for_room(timeout_s):
             return False
         data = self._encode(capture)
@@ -90,7 +101,7 @@ class Sender:
             if capture.frame_id not in self._held:
                 self._held[capture.frame_id] = data
                 self._unsent.append(capture.frame_id)
-        self._ring()
+        self._wake()
         return True
 
     def outcomes(self) -> list[tuple[str, Outcome]]:
@@ -103,13 +114,13 @@ class Sender:
             return self._changed.wait_for(lambda: not self._held, timeout_s)
 
     def close(self) -> None:
-        """Stop at once; `flush` first to lose nothing."""
+        """Stop at once. Call `flush` first to lose nothing."""
         if not self._closing:
             self._closing = True
-            self._ring()
+            self._wake()
             self._thread.join()
-            self._bell.close()
-            self._ear.close()
+            self._wake_writer.close()
+            self._wake_reader.close()
 
     def __enter__(self) -> Self:
         return self
@@ -137,7 +148,13 @@ class Sender:
             provisional=capture.provisional,
             session=self._session,
             number=self._number,
+            made_at=capture.made_at,
+            replaces=capture.replaces,
+            former_id=capture.former_id,
+            mirrored=self.mirrored,
         )
+        if not self.pictures or (self.standing and not self.standing.pictures):
+            buffers = strip_pictures(frame, buffers)
         data = encode(frame, buffers)
         # The bus would drop such a frame, and it would be sent again for ever.
         if len(data) > LARGEST_MESSAGE_BYTES:
@@ -148,29 +165,29 @@ class Sender:
             raise NasionError(f"this frame cannot be sent: {error}") from error
         return data
 
-    def _ring(self) -> None:
+    def _wake(self) -> None:
         with suppress(BlockingIOError):
-            self._bell.send(b"!")
+            self._wake_writer.send(b"!")
 
-    def _talk(self) -> None:
+    def _run(self) -> None:
         poller = zmq.Poller()
-        poller.register(self._ear.fileno(), zmq.POLLIN)
+        poller.register(self._wake_reader.fileno(), zmq.POLLIN)
         report_at = 0.0
         while not self._closing:
-            if time.monotonic() >= report_at and self._offer(self._report()):
+            if time.monotonic() >= report_at and self._try_to_send(self._report()):
                 report_at = time.monotonic() + REPORT_EVERY_S
             self._send_unsent()
             until_report_s = report_at - time.monotonic()
             poller.register(self._socket, zmq.POLLIN | (zmq.POLLOUT if self._unsent or until_report_s <= 0 else 0))
             ready = dict(poller.poll(int(until_report_s * 1000) + 1 if until_report_s > 0 else None))
-            if self._ear.fileno() in ready:
-                self._ear.recv(4096)
+            if self._wake_reader.fileno() in ready:
+                self._wake_reader.recv(4096)
             if ready.get(self._socket, 0) & zmq.POLLIN:
-                self._hear(self._socket.recv())
-        self._offer(self._report())
+                self._take_answer(self._socket.recv())
+        self._try_to_send(self._report())
         self._socket.close(linger=200)
 
-    def _offer(self, data: bytes) -> bool:
+    def _try_to_send(self, data: bytes) -> bool:
         try:
             self._socket.send(data, zmq.DONTWAIT, copy=False)
         except zmq.Again:
@@ -181,17 +198,20 @@ class Sender:
         with self._changed:
             unsettled = [frame_id for frame_id in self._held if frame_id not in self._unsent]
         condition = replace(self.condition, problem=self.condition.problem and as_text(self.condition.problem))
-        return encode(SourceReport(self.source_id, self.policy, unsettled, condition, os.getpid(), self._closing))
+        report = SourceReport(
+            self.source_id, self.policy, unsettled, condition, os.getpid(), self._closing, time.time(), self.can_retry
+        )
+        return encode(report)
 
     def _send_unsent(self) -> None:
         with self._changed:
-            while self._unsent and self._offer(self._held[self._unsent[0]]):
+            while self._unsent and self._try_to_send(self._held[self._unsent[0]]):
                 frame_id = self._unsent.popleft()
                 if self.policy == "latest":
                     del self._held[frame_id]
                     self._changed.notify_all()
 
-    def _hear(self, data: bytes) -> None:
+    def _take_answer(self, data: bytes) -> None:
         try:
             answer, _ = decode(_answers, data)
         except MalformedError as error:
@@ -205,7 +225,8 @@ class Sender:
                     self._outcomes.append((answer.frame_id, answer.outcome))
                     self._changed.notify_all()
                 case SourceReportReply():
-                    self.standing, self.refusal = answer, None
+                    self.standing = answer
+                    self.refusal = None
                     again = {*answer.missing, *self._unsent}
                     self._unsent = deque(frame_id for frame_id in self._held if frame_id in again)
                 case Failure():

@@ -5,13 +5,15 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from nasion.daemon.protocol.wire import Buffer, Label, MalformedError, as_text, doc, snake_case
 from nasion.drivers.capture import Content, RawDepth, ScanFile, Unreadable
 from nasion.pipeline.camera import Camera
+from nasion.pipeline.errors import NasionError
 from nasion.pipeline.picture import Picture
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.scan import Mesh
+from nasion.pipeline.scan import Mesh, Texture
 
 _Rows = Annotated[int, msgspec.Meta(ge=1, le=8192), doc("The image's height in pixels")]
 _Columns = Annotated[int, msgspec.Meta(ge=1, le=8192), doc("The image's width in pixels")]
@@ -61,10 +63,21 @@ class DepthLayout(_Layout, frozen=True):
 
 
 class MeshLayout(_Layout, frozen=True):
-    """Two buffers: float64 points (n, 3) in millimetres, and int32 triangles (m, 3), which may be none."""
+    """Float64 points (n, 3) in millimetres and int32 triangles (m, 3), which may be none. Colour buffers follow."""
 
     units: Annotated[Label, doc("The units that the mesh had before it was turned into millimetres")] = "mm"
     view: _View = "auto"
+    colours: Annotated[bool, doc("The third buffer is each point's red, green and blue, as uint8 (n, 3)")] = False
+    texture_images: Annotated[
+        int,
+        msgspec.Meta(ge=0, le=1024),
+        doc(
+            "Above 0, the last buffers are a texture: float32 coordinates (k, 2), each triangle's rows of those as "
+            "int32 (m, 3), each triangle's image or -1 as int32 (m,), and then this many image files"
+        ),
+    ] = 0
+    warnings: _Warnings = []
+    scale_is_guessed: _ScaleIsGuessed = False
 
 
 class FileLayout(_Layout, frozen=True):
@@ -83,6 +96,7 @@ class UnreadableLayout(_Layout, frozen=True):
 
 Layout = DepthLayout | MeshLayout | FileLayout | UnreadableLayout
 _PICTURE_DTYPES = {"rgb8": "u1", "mono8": "u1", "mono16": "<u2"}
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".webp", ".tga", ".gif")
 _PIXEL_BYTES = {"rgb8": 3, "mono8": 1, "mono16": 2}
 
 
@@ -93,7 +107,7 @@ class PackedImage(NamedTuple):
     buffers: Sequence[Buffer]
 
     def without_picture(self) -> "PackedImage":
-        return PackedImage(msgspec.structs.replace(self.layout, picture=None), self.buffers[:1])
+        return PackedImage(replace(self.layout, picture=None), self.buffers[:1])
 
 
 def raw(array: Any, dtype: str) -> memoryview:
@@ -107,7 +121,7 @@ def pack(content: Content) -> tuple[Layout, Sequence[Buffer]]:
         case RangeImage() | RawDepth():
             return pack_depth(content)
         case Mesh():
-            return MeshLayout(content.units, content.view), [raw(content.points, "f8"), raw(content.triangles, "i4")]
+            return _pack_mesh(content)
         case ScanFile():
             layout = FileLayout([*map(as_text, content.sidecars)], content.units, content.view)
             return layout, [content.data, *content.sidecars.values()]
@@ -146,7 +160,8 @@ def check(layout: Layout, sizes: Sequence[int]) -> None:
                 expected.append(picture.rows * picture.columns * _PIXEL_BYTES[picture.format])
             fits = list(sizes) == expected
         case MeshLayout():
-            fits = len(sizes) == 2 and sizes[0] % 24 == sizes[1] % 12 == 0
+            count = 2 + layout.colours + (layout.texture_images and 3 + layout.texture_images)
+            fits = len(sizes) == count and sizes[0] % 24 == sizes[1] % 12 == 0
         case FileLayout():
             fits = len(sizes) == 1 + len(layout.sidecars)
         case UnreadableLayout():
@@ -162,13 +177,7 @@ def unpack(layout: Layout, buffers: Sequence[Buffer]) -> RangeImage | Mesh | Sca
         case DepthLayout():
             return unpack_depth(layout, buffers)
         case MeshLayout():
-            points = np.frombuffer(buffers[0], "<f8").reshape(-1, 3).copy()
-            triangles = np.frombuffer(buffers[1], "<i4").reshape(-1, 3).copy()
-            if not len(points) or not np.isfinite(points).all():
-                return Unreadable("the mesh has no points, or some that are not finite")
-            if len(triangles) and not 0 <= triangles.min() <= triangles.max() < len(points):
-                return Unreadable("a triangle names a point that does not exist")
-            return Mesh(points, triangles, layout.units, layout.view)
+            return _unpack_mesh(layout, buffers)
         case FileLayout():
             sidecars = dict(zip(layout.sidecars, map(bytes, buffers[1:]), strict=True))
             return ScanFile(bytes(buffers[0]), sidecars, layout.units, layout.view)
@@ -194,9 +203,71 @@ def unpack_depth(layout: DepthLayout, buffers: Sequence[Buffer]) -> RangeImage:
 
 def unpack_picture(layout: PictureLayout, buffer: Buffer) -> Picture:
     shape = (layout.rows, layout.columns, 3) if layout.format == "rgb8" else (layout.rows, layout.columns)
-    # A copy can be written to. Compiled loops would be compiled a second time for a read-only array.
-    pixels = np.frombuffer(buffer, _PICTURE_DTYPES[layout.format]).reshape(shape).copy()
+    pixels = _array(buffer, _PICTURE_DTYPES[layout.format], shape)
     return Picture(pixels, Camera(layout.fx, layout.fy, layout.cx, layout.cy), _matrix(layout.from_depth))
+
+
+def without_pictures(layout: Layout, buffers: Sequence[Buffer]) -> tuple[Layout, Sequence[Buffer]]:
+    """A packed scan without its picture, colours, texture or companion images."""
+    match layout:
+        case DepthLayout():
+            return replace(layout, picture=None), buffers[:1]
+        case MeshLayout():
+            return replace(layout, colours=False, texture_images=0), buffers[:2]
+        case FileLayout():
+            sidecars = zip(layout.sidecars, buffers[1:], strict=True)
+            kept = {name: data for name, data in sidecars if not name.lower().endswith(_IMAGE_SUFFIXES)}
+            return replace(layout, sidecars=list(kept)), [buffers[0], *kept.values()]
+        case UnreadableLayout():
+            return layout, buffers
+
+
+def _pack_mesh(mesh: Mesh) -> tuple[MeshLayout, list[Buffer]]:
+    buffers: list[Buffer] = [raw(mesh.points, "f8"), raw(mesh.triangles, "i4")]
+    if mesh.colours is not None:
+        buffers.append(raw(mesh.colours, "u1"))
+    images = mesh.texture.images if mesh.texture else ()
+    if mesh.texture and images:
+        texture = mesh.texture
+        buffers += [
+            raw(texture.coordinates, "f4"),
+            raw(texture.corners, "i4"),
+            raw(texture.image_numbers, "i4"),
+            *images,
+        ]
+    warnings = [*map(as_text, mesh.warnings)]
+    return MeshLayout(
+        mesh.units, mesh.view, mesh.colours is not None, len(images), warnings, mesh.scale_is_guessed
+    ), buffers
+
+
+def _unpack_mesh(layout: MeshLayout, buffers: Sequence[Buffer]) -> Mesh | Unreadable:
+    points = _array(buffers[0], "<f8", (-1, 3))
+    triangles = _array(buffers[1], "<i4", (-1, 3))
+    if not len(points) or not np.isfinite(points).all():
+        return Unreadable("the mesh has no points, or some that are not finite")
+    if len(triangles) and not 0 <= triangles.min() <= triangles.max() < len(points):
+        return Unreadable("a triangle names a point that does not exist")
+    try:
+        colours = _array(buffers[2], "u1", (-1, 3)) if layout.colours else None
+        texture = None
+        if layout.texture_images:
+            coordinates, corners, image_numbers, *images = buffers[2 + layout.colours :]
+            texture = Texture(
+                tuple(map(bytes, images)),
+                _array(coordinates, "<f4", (-1, 2)),
+                _array(corners, "<i4", (-1, 3)),
+                _array(image_numbers, "<i4", (-1,)),
+            )
+        warnings = tuple(layout.warnings)
+        return Mesh(points, triangles, layout.units, layout.view, warnings, layout.scale_is_guessed, colours, texture)
+    except (NasionError, ValueError) as error:
+        return Unreadable(f"the mesh's colours do not fit it: {error}")
+
+
+def _array(buffer: Buffer, dtype: str, shape: tuple[int, ...]) -> Any:
+    """A copy, because compiled loops would be compiled a second time for a read-only array."""
+    return np.frombuffer(buffer, dtype).reshape(shape).copy()
 
 
 def _pack_picture(picture: Picture | None) -> tuple[PictureLayout | None, list[Buffer]]:
@@ -219,3 +290,7 @@ def _camera_values(camera: Camera) -> tuple[float, float, float, float]:
 
 def _matrix(values: list[float] | None) -> Any:
     return np.eye(4) if values is None else np.reshape(values, (4, 4))
+
+
+def scan_of(frame: Any, buffers: Sequence[Buffer]) -> Any:
+    return __import__("nasion.daemon.protocol.frames", fromlist=["scan_of"]).scan_of(frame, buffers)

@@ -6,6 +6,7 @@ import msgspec
 
 from nasion.daemon.protocol.wire import Edit, FailedGate, Label, Message, Request, SourceId, doc
 
+EnrolmentState = Literal["capturing", "refused", "enrolled", "failed", "cancelled"]
 Gates = Annotated[list[Label], msgspec.Meta(max_length=32), doc("The names of gates that the scan may fail")]
 
 
@@ -33,7 +34,7 @@ class EnrolmentProgress(Message):
     enrolment_id: Annotated[str, doc("The id by which to follow it")]
     source_id: SourceId
     state: Annotated[
-        Literal["capturing", "refused", "enrolled", "failed", "cancelled"],
+        EnrolmentState,
         doc("One that is refused keeps its frames, and goes on if its gates are overridden. The last three are final"),
     ]
     instruction: Annotated[str, doc("What to tell the person now, or why the enrolment was refused or failed")]

@@ -9,6 +9,7 @@ from nasion.daemon.protocol.wire import doc, snake_case
 from nasion.drivers.capture import Origin
 from nasion.pipeline.report import FaceReport
 
+PersonEdit = Literal["enrolled", "renamed", "sample_removed", "forgotten"]
 _SourceId = Annotated[str, doc("The scanner's name in the station")]
 _Name = Annotated[str | None, doc("That person's present name")]
 _Origin = Annotated[Origin, doc("Only a live scan shows somebody who is there now")]
@@ -97,7 +98,7 @@ class Left(_TrackEvent):
 class PersonChanged(_Event):
     """The gallery was edited. On `forgotten`, a subscriber should erase what it holds of the person."""
 
-    change: Annotated[Literal["enrolled", "renamed", "sample_removed", "forgotten"], doc("What was done")]
+    change: Annotated[PersonEdit, doc("What was done")]
     person_id: Annotated[str, doc("To whom it was done")]
     by: _Operator
     person: _Name = None

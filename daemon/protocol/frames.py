@@ -1,12 +1,16 @@
 """The messages between a source and the bus."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
 
-from nasion.daemon.protocol.content import Layout
-from nasion.daemon.protocol.wire import Count, Failure, Label, Message, SourceId, Time, doc
-from nasion.drivers.capture import Condition, Origin, Outcome, Policy
+from nasion.daemon.protocol.content import Layout, unpack, without_pictures
+from nasion.daemon.protocol.wire import Buffer, Count, Failure, Label, Message, SourceId, Time, doc
+from nasion.drivers.capture import Condition, Origin, Outcome, Policy, ScanFile, Unreadable
+from nasion.drivers.formats.errors import ScanError
+from nasion.pipeline.conventions import VIEWS
+from nasion.pipeline.scan import Mesh, Scan, mirror
 
 # A source of policy `every` may have this much sent and not yet acknowledged. A single larger frame goes alone.
 WINDOW_FRAMES = 16
@@ -34,6 +38,7 @@ class Frame(Message):
     replaces: Annotated[FrameId | None, doc("An earlier frame of the same scan, whose result this replaces")] = None
     former_id: Annotated[FrameId | None, doc("Another id of this scan. If that has a result, it gets no other")] = None
     mirrored: Annotated[bool, doc("The scan is a mirror image, which the station turns back")] = False
+    pictures: Annotated[bool, doc("False if any picture inside the scan's file is to be left unread")] = True
 
 
 class SourceReport(Message, tag="report"):
@@ -48,6 +53,7 @@ class SourceReport(Message, tag="report"):
     pid: Annotated[Count, doc("The sender's process")] = 0
     leaving: Annotated[bool, doc("This is the source's last report")] = False
     sent_at: Annotated[Time | None, doc("The sender's clock, so that the bus can allow for one that is off")] = None
+    can_retry: Annotated[bool, doc("The source keeps its rejected scans, and sends them again when asked")] = False
 
 
 class SourceReportReply(Message, tag="standing"):
@@ -68,3 +74,26 @@ class Ack(Message):
 
 FromSource = Frame | SourceReport
 ToSource = SourceReportReply | Ack | Failure
+
+
+def scan_of(frame: Frame, buffers: Sequence[Buffer]) -> Scan:
+    """The scan in a frame as a worker sees it: a file is read, and a mirror image is turned back."""
+    content = unpack(frame.layout, buffers)
+    if isinstance(content, Unreadable):
+        raise ScanError(content.cause)
+    if isinstance(content, ScanFile):
+        # The readers take long to import, and most senders and listeners never need them.
+        from nasion.drivers.formats import read
+
+        file = frame.name, content.data, content.sidecars, content.units, content.view
+        return read.read_bytes(*file, pictures=frame.pictures, mirrored=frame.mirrored)
+    if isinstance(content, Mesh) and content.view not in VIEWS:
+        raise ScanError(f"view must be one of {', '.join(VIEWS)}, not {content.view!r}")
+    return mirror(content) if frame.mirrored else content
+
+
+def strip_pictures(frame: Frame, buffers: Sequence[Buffer]) -> Sequence[Buffer]:
+    """Change a frame to one without pictures, and give the buffers that are left."""
+    frame.pictures = False
+    frame.layout, buffers = without_pictures(frame.layout, buffers)
+    return buffers

@@ -40,6 +40,11 @@ class MalformedError(NasionError):
     """Bytes that are not a message of this protocol."""
 
 
+def may_act_as(key_role: str, role: str) -> bool:
+    """Whether a key of one role opens the socket of another."""
+    return key_role == role or (key_role, role) == ("operator", "subscriber")
+
+
 def as_text(name: str) -> str:
     """A file name as text that JSON can hold. Bytes that are not UTF-8 are replaced."""
     return os.fsencode(name).decode(errors="replace")

@@ -6,7 +6,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -20,9 +20,9 @@ from nasion.daemon.settings.sinks import SinkEntry, load_sink
 from nasion.daemon.storage.state_folder import StateFolder, default_state
 from nasion.drivers.registry import load_driver
 from nasion.drivers.source import SourceSettings
-from nasion.pipeline.calibration import DETECTORS, VERIFIERS
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.identifier import FALSE_ACCEPT_RATE
+from nasion.pipeline.methods import DETECTION, VERIFICATION
 
 LARGEST_FILE_BYTES = 1 << 20
 Typed = TypeVar("Typed")
@@ -40,12 +40,18 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class RecognitionSettings(Table, frozen=True):
-    detection: Annotated[Literal[DETECTORS], doc("The method that finds faces")] = "default"  # type: ignore[valid-type]
-    verification: Annotated[Literal[VERIFIERS], doc("The method that compares faces")] = "default"  # type: ignore[valid-type]
+    detection: Annotated[str, doc("The method that finds faces")] = "default"
+    verification: Annotated[str, doc("The method that compares faces")] = "default"
     false_accept_rate: Annotated[
         float, Meta(gt=0, le=0.1), doc("The share of strangers' scans that may be given a name")
     ] = FALSE_ACCEPT_RATE
     candidates: Annotated[int, Meta(ge=0, le=20), doc("How many of the most alike people a face lists")] = 3
+
+    def __post_init__(self) -> None:
+        for registry, name in (DETECTION, self.detection), (VERIFICATION, self.verification):
+            if name not in registry:
+                choices = ", ".join(registry.names())
+                raise ValueError(f"there is no {registry.purpose} method {name!r}; choose from: {choices}")
 
 
 class JournalSettings(Table, frozen=True):

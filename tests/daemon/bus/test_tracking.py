@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.rig import enrol_people, journal_of, laser_scan, until
-from nasion.daemon.bus.tracking import Tracker
+from nasion.daemon.bus.tracking import Observation, Tracker
 from nasion.daemon.client.sender import Sender
 from nasion.daemon.protocol.events import Left, Result
 from nasion.drivers.capture import Capture
@@ -36,7 +36,7 @@ def watching(tmp_path_factory):
             faces, templates = seen(people, 1 + number % 2)
             faces = [replace(face, quality=Quality(0.0, [])) for face in faces] if number in poor else faces
             templates = [template * (0.001 if number in blurred else 1) for template in templates]
-            faces, news = tracker.see(faces, templates, at, "live", identifier)
+            faces, news, _ = tracker.see([*map(Observation, faces, templates)], at, "live", identifier)
             shown.append({face.track: names.get(face.identity.person_id, face.identity.decision) for face in faces})
             events += [(type(event).__name__, event.track, names.get(event.person_id)) for event in news]
         return shown, events
