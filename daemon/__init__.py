@@ -6,6 +6,7 @@ from nasion.pipeline.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from nasion.daemon.client.cursor import Gap
+    from nasion.daemon.client.frames import ReceivedFrame, subscribe_frames
     from nasion.daemon.client.publisher import Publisher
     from nasion.daemon.client.subscriber import subscribe
     from nasion.daemon.evaluation.calibrate import calibrate
@@ -22,17 +23,20 @@ __all__ = [
     "Left",
     "PersonChanged",
     "Publisher",
+    "ReceivedFrame",
     "Result",
     "Visit",
     "calibrate",
     "evaluate",
     "subscribe",
+    "subscribe_frames",
     "write_report",
 ]
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "client.cursor": ["Gap"],
+        "client.frames": ["ReceivedFrame", "subscribe_frames"],
         "client.publisher": ["Publisher"],
         "client.subscriber": ["subscribe"],
         "evaluation.calibrate": ["calibrate"],

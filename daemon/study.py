@@ -8,8 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from nasion.daemon.protocol.content import scan_of
-from nasion.daemon.protocol.frames import Frame
+from nasion.daemon.protocol.frames import Frame, scan_of
 from nasion.daemon.protocol.sittings import OpenSitting, Participant, Shot, Study, StudyScan
 from nasion.daemon.protocol.wire import decode
 from nasion.daemon.storage.sittings import Sitting, SittingStore

@@ -6,6 +6,7 @@ from nasion.pipeline.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from nasion.pipeline.camera import Camera
+    from nasion.pipeline.comparison import compare
     from nasion.pipeline.detection.detector import Detector
     from nasion.pipeline.errors import NasionError
     from nasion.pipeline.face import Face
@@ -27,12 +28,14 @@ __all__ = [
     "Picture",
     "RangeImage",
     "Texture",
+    "compare",
     "enrol",
 ]
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "camera": ["Camera"],
+        "comparison": ["compare"],
         "detection.detector": ["Detector"],
         "errors": ["NasionError"],
         "face": ["Face"],

@@ -5,6 +5,7 @@ COMMANDS = {
     "run": ("station", "Run a whole station."),
     "tail": ("tail", "Print a station's results as they come."),
     "status": ("status", "Show each part of a station, with rates, lag and drops."),
+    "visits": ("visits", "List who came to a camera, when and for how long."),
     "inspect": ("inspect", "Say what scan files hold, and how they are read."),
     "detect": ("detect", "Find the faces in scan files."),
     "enroll": ("enroll", "Add people to the gallery."),
