@@ -24,8 +24,8 @@ from nasion.daemon.dashboard.security.tokens import link_of
 from nasion.drivers.capture import Capture
 
 CLIENTS, ROUNDS, RATE = 50, 3, 30
-# As the Live view does.
-HEALTH_EVERY_S = 5
+# As the Live view does when many pages are open.
+HEALTH_EVERY_S = 3
 
 
 async def be_a_page(link, counts):
@@ -51,6 +51,7 @@ async def be_a_page(link, counts):
             if time.monotonic() > health_at:
                 health_at = time.monotonic() + HEALTH_EVERY_S
                 await get("/api/status")
+                await get("/api/study")
 
     reader, writer = await asyncio.open_connection(url.hostname, url.port)
     writer.write(request("/api/events", "1.0"))
@@ -163,5 +164,5 @@ def main(seconds):
 
 
 if __name__ == "__main__":
-    argument = sys.argv[1] if sys.argv[1:] else "10"
+    argument = sys.argv[1] if sys.argv[1:] else "4"
     asyncio.run(be_the_crowd(argument)) if argument.startswith("http") else main(float(argument))

@@ -17,7 +17,7 @@ USUAL_PORTS = range(8420, 8440)
 
 
 class DashboardAddress(msgspec.Struct, frozen=True):
-    """`fingerprint` is that of the TLS certificate; without one the dashboard speaks plain HTTP."""
+    """Where a dashboard listens. `fingerprint` is its TLS certificate's, or None for plain HTTP."""
 
     host: str
     port: int
@@ -33,10 +33,12 @@ class DashboardAddress(msgspec.Struct, frozen=True):
         return f"{self.url}?token={token_text}"
 
     def keep(self, state: StateFolder) -> None:
+        """Store the address, for `nasion dashboard link` and for the next start."""
         write_stored(_file(state), self)
 
     @classmethod
     def last(cls, state: StateFolder) -> "DashboardAddress | None":
+        """Where the folder's dashboard listens or last listened."""
         return read_stored(_file(state), cls, "a dashboard's address") if _file(state).exists() else None
 
 
@@ -45,6 +47,7 @@ def _file(state: StateFolder) -> Path:
 
 
 def ip_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """The host as an IP address, or None if it is a name."""
     try:
         return ipaddress.ip_address(host)
     except ValueError:
@@ -52,25 +55,31 @@ def ip_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 
 def host_names(settings: DashboardSettings) -> list[str]:
-    """What browsers may call this dashboard. Its link uses the first."""
-    loopback, given = ["127.0.0.1", "localhost", "::1"], [host.lower() for host in settings.hosts]
+    """The names and addresses under which browsers may reach this dashboard. Its link uses the first."""
+    loopback = ["127.0.0.1", "localhost", "::1"]
+    given = [host.lower() for host in settings.hosts]
     if settings.listen is None:
         return [*loopback, *given]
     bound, _ = split_address(settings.listen)
-    machine, ip = socket.gethostname().lower(), ip_of(bound)
+    machine = socket.gethostname().lower()
+    ip = ip_of(bound)
     own = [] if ip and ip.is_unspecified else [bound]
     return list(dict.fromkeys([*given, *own, machine, f"{machine.partition('.')[0]}.local", *loopback]))
 
 
 def open_port(settings: DashboardSettings, state: StateFolder) -> socket.socket:
-    """The port asked for. Failing that, the one of last time, so that open pages recover, or the next free one."""
+    """Listen on the port in the settings.
+
+    If they name none, take the port of the last run, so that open pages recover, or else the next free one.
+    """
     host, port = split_address(settings.listen or "127.0.0.1")
     ports = [*USUAL_PORTS, 0]
     if port := settings.port or port:
         ports = [port]
     else:
         with suppress(NasionError):
-            ports[:0] = [last.port] if (last := DashboardAddress.last(state)) else []
+            if last := DashboardAddress.last(state):
+                ports.insert(0, last.port)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for port in ports:
         try:

@@ -1,49 +1,103 @@
-"""Results as CSV for a spreadsheet: a row a face, and one for a result that has none."""
+"""Results and visits as CSV for a spreadsheet."""
 
 import csv
 import io
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
 
-from nasion.daemon.protocol.events import Result
+from nasion.daemon.protocol.events import Event, Left, Result
 from nasion.pipeline.gallery.names import spreadsheet_text
+from nasion.pipeline.report import FaceReport
 
-COLUMNS = (
+RESULT_COLUMNS = (
     *("seq", "time", "source_id", "source", "origin", "decision", "person", "person_id", "similarity", "threshold"),
     *("face", "face_score", "quality", "yaw", "pitch", "roll", "advice", "error"),
+    *("captured_at", "check", "expected_person", "expected_person_id", "evidence", "warnings", "visit_seconds"),
 )
+VISIT_COLUMNS = (
+    *("seq", "source_id", "origin", "decision", "person", "person_id", "entered_at", "left_at", "visit_seconds"),
+    *("frames", "best_seq", "similarity", "threshold", "evidence", "quality"),
+)
+Row = dict[str, object]
 
 
-def csv_text(results: Iterable[Result], heading: bool) -> str:
-    """The heading comes after a byte-order mark, without which Excel garbles names."""
-    text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS)
-    if heading:
-        text.write("\ufeff")
-        writer.writeheader()
-    for result in results:
-        for row in _rows(result):
+@dataclass(frozen=True)
+class CsvExport:
+    """Writes a row for each face, each result without a face, and each visit.
+
+    With `person_id`, nobody else is named. `zone` is that of the times, and None is the station's.
+    """
+
+    columns: tuple[str, ...]
+    person_id: str | None = None
+    zone: tzinfo | None = None
+    first_face: int = 0
+
+    def heading(self) -> str:
+        # Without a byte-order mark Excel garbles names.
+        return "\ufeff" + ",".join(self.columns) + "\r\n"
+
+    def text(self, events: Iterable[Event]) -> str:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, self.columns, extrasaction="ignore")
+        for row in (row for event in events for row in self._rows(event)):
             writer.writerow({key: spreadsheet_text(cell) if type(cell) is str else cell for key, cell in row.items()})
-    return text.getvalue()
+        return text.getvalue()
+
+    def _rows(self, event: Event) -> Iterator[Row]:
+        if isinstance(event, Result):
+            yield from self._result_rows(event)
+        elif isinstance(event, Left):
+            yield self._visit_row(event)
+
+    def _result_rows(self, result: Result) -> Iterator[Row]:
+        shared = self._event_cells(result) | self._check_cells(result)
+        shared |= {"source": result.source, "error": result.error, "warnings": "; ".join(result.warnings)}
+        if not result.faces:
+            yield shared | {"decision": "no_face" if result.error is None else "rejected"}
+        rows = [shared | _face_cells(face) | {"face": n} for n, face in enumerate(result.faces, self.first_face)]
+        if self.person_id is None:
+            yield from rows
+        else:
+            own = [row for row in rows if row.get("person_id") == self.person_id]
+            # A check for this person may have shown others only. It keeps one row, without their names.
+            yield from own or [row | {"person": None, "person_id": None} for row in rows[:1]]
+
+    def _check_cells(self, result: Result) -> Row:
+        if not (check := result.expected):
+            return {}
+        # In a sitting, a head that is turned too far to be recognised neither passes nor fails.
+        is_open = result.sitting and result.sitting.verdict != "other_person"
+        cells: Row = {"check": "passed" if check.passed else None if is_open else "failed"}
+        if self.person_id in (None, check.person_id):
+            cells |= {"expected_person": check.person, "expected_person_id": check.person_id}
+        return cells
+
+    def _visit_row(self, left: Left) -> Row:
+        row = self._event_cells(left) | {"left_at": self._time(left.captured_at), "decision": "undecided"}
+        if visit := left.visit:
+            row |= _face_cells(visit.face) if visit.face else {}
+            entered_at = self._time(visit.entered_at)
+            row |= {"entered_at": entered_at, "captured_at": entered_at, "visit_seconds": visit.seconds}
+            row |= {"frames": visit.frames, "best_seq": visit.best_seq}
+        row |= {"person": left.person, "person_id": left.person_id}
+        return row | {"decision": "match"} if left.person_id else row
+
+    def _event_cells(self, event: Result | Left) -> Row:
+        times = {"time": self._time(event.time), "captured_at": self._time(event.captured_at)}
+        return {"seq": event.seq, "source_id": event.source_id, "origin": event.origin, **times}
+
+    def _time(self, seconds: float) -> str:
+        return datetime.fromtimestamp(seconds, UTC).astimezone(self.zone).isoformat(timespec="milliseconds")
 
 
-def _rows(result: Result) -> Iterator[dict[str, object]]:
-    shared = {
-        "seq": result.seq,
-        "time": datetime.fromtimestamp(result.time).astimezone().isoformat(timespec="milliseconds"),
-        "source_id": result.source_id,
-        "source": result.source,
-        "origin": result.origin,
-        "error": result.error,
-    }
-    if not result.faces:
-        yield {**shared, "decision": "no_face" if result.error is None else "rejected"}
-    for number, face in enumerate(result.faces):
-        row = {**shared, "face": number, "face_score": face.score, "quality": face.quality.score}
-        row |= {"yaw": face.pose.yaw, "pitch": face.pose.pitch, "roll": face.pose.roll}
-        row["advice"] = "; ".join(face.quality.advice)
-        if identity := face.identity:
-            row |= {"decision": identity.decision, "person": identity.person, "person_id": identity.person_id}
-            row["similarity"] = identity.candidates[0].score if identity.candidates else None
-            row["threshold"] = identity.threshold
-        yield row
+def _face_cells(face: FaceReport) -> Row:
+    cells: Row = {"face_score": face.score, "quality": face.quality.score, "advice": "; ".join(face.quality.advice)}
+    cells |= {"yaw": face.pose.yaw, "pitch": face.pose.pitch, "roll": face.pose.roll}
+    if identity := face.identity:
+        cells |= {"decision": identity.decision, "person": identity.person, "person_id": identity.person_id}
+        cells["similarity"] = identity.candidates[0].score if identity.candidates else None
+        cells["threshold"] = identity.threshold
+        cells["evidence"] = "; ".join(identity.evidence)
+    return cells

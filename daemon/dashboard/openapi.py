@@ -8,13 +8,14 @@ from starlette.responses import Response
 
 from nasion.daemon.client.cursor import Gap
 from nasion.daemon.dashboard.event_stream import Pulse
-from nasion.daemon.dashboard.routing import ENDPOINTS, Endpoint, Problem
+from nasion.daemon.dashboard.routing import Endpoint, Problem
 from nasion.daemon.protocol.events import Event
 
 _REFERENCE = "#/components/schemas/{name}"
+_NEEDS = {None: "no token", "read": "a token", "admin": "an admin token"}
 
 
-def openapi() -> dict[str, Any]:
+def openapi(endpoints: list[Endpoint]) -> dict[str, Any]:
     components: dict[str, Any] = {}
 
     def schema(kind: Any) -> Any:
@@ -26,12 +27,12 @@ def openapi() -> dict[str, Any]:
         return {"content": {media_type: {"schema": schema(kind)}}}
 
     def operation(endpoint: Endpoint) -> dict[str, Any]:
-        summary, _, details = endpoint.about.partition("\n\n")
+        summary, _, details = endpoint.description.partition("\n\n")
         made: dict[str, Any] = {"operationId": endpoint.function.__name__, "summary": summary}
         made["description"] = f"{details} Needs {_NEEDS[endpoint.access]}.".strip()
         if endpoint.access is None:
             made["security"] = []
-        if given := endpoint.types.get("given"):
+        if params := endpoint.types.get("params"):
             made["parameters"] = [
                 {
                     "name": field.name,
@@ -39,11 +40,11 @@ def openapi() -> dict[str, Any]:
                     "required": field.required,
                     "schema": schema(field.type),
                 }
-                for field in msgspec.structs.fields(given)
+                for field in msgspec.structs.fields(params)
             ]
         if body := endpoint.types.get("body"):
             made["requestBody"] = {"required": True, **content(body)}
-        elif endpoint.method == "POST":
+        elif endpoint.method == "POST" and "request" in endpoint.types:
             made["requestBody"] = {"required": True, "content": {"application/octet-stream": {}}}
         success: dict[str, Any]
         returned = endpoint.types["return"]
@@ -61,7 +62,7 @@ def openapi() -> dict[str, Any]:
         return made
 
     paths: dict[str, dict[str, Any]] = {}
-    for endpoint in ENDPOINTS:
+    for endpoint in endpoints:
         paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = operation(endpoint)
     schemes = {
         "bearer": {"type": "http", "scheme": "bearer"},
@@ -74,6 +75,3 @@ def openapi() -> dict[str, Any]:
         "paths": paths,
         "components": {"schemas": components, "securitySchemes": schemes},
     }
-
-
-_NEEDS = {None: "no token", "read": "a token", "admin": "an admin token"}

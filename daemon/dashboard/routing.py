@@ -1,17 +1,18 @@
-"""An API function, described once: its types check what comes in, and also make the OpenAPI document."""
+"""Turning functions into HTTP endpoints. A function's types check what comes in, and make the OpenAPI document."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, get_origin, get_type_hints
+from typing import Annotated, Any, get_origin, get_type_hints
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
+from nasion.daemon.dashboard.backend import Backend
 from nasion.daemon.dashboard.security.tokens import Access, Token, Tokens
-from nasion.daemon.protocol.wire import Message
+from nasion.daemon.protocol.wire import FailedGate, Message, doc
 from nasion.daemon.settings.messages import in_plain_words
 
 LARGEST_JSON_BYTES = 1 << 16
@@ -19,20 +20,22 @@ Function = Callable[..., Awaitable[Any]]
 
 
 class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A mistyped filter is refused: ignored, it would answer another question."""
+    """A request's parameters or body. An unknown field is refused, so that a mistyped filter is never ignored."""
 
 
-class Problem(msgspec.Struct):
-    """Why a request was refused, for a person to read."""
+class Problem(msgspec.Struct, omit_defaults=True):
+    """Why a request was refused."""
 
-    error: str
+    error: Annotated[str, doc("The cause, for a person to read")]
+    gates: Annotated[list[FailedGate], doc("For an enrolment, every gate that the scan failed")] = []
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """`function` takes `request`, and may take `given` (path and query), `body` (JSON) and `token`.
+    """One method and path of the API, with the function that answers it.
 
-    It returns a struct, None, or a `Response` of `media_type`. `access` None needs no token.
+    The function may take any of `backend`, `request`, `token`, `params` (from the path and query) and `body` (JSON).
+    It returns a struct, None, or a `Response` of `media_type`. With an `access` of None it needs no token.
     """
 
     method: str
@@ -43,32 +46,33 @@ class Endpoint:
     types: dict[str, Any]
 
     @property
-    def about(self) -> str:
+    def description(self) -> str:
         return inspect.getdoc(self.function) or ""
 
-    async def answer(self, api: object, tokens: Tokens, request: Request) -> Response:
-        arguments: dict[str, Any] = {"request": request, "token": self._admitted(tokens, request)}
+    async def answer(self, backend: Backend, request: Request) -> Response:
+        token = self._authorise(backend.tokens, request)
+        arguments: dict[str, Any] = {"backend": backend, "request": request, "token": token}
         kind: Any
         try:
-            if kind := self.types.get("given"):
-                arguments["given"] = _given(request, kind)
+            if kind := self.types.get("params"):
+                arguments["params"] = _parameters(request, kind)
             if kind := self.types.get("body"):
                 arguments["body"] = msgspec.json.decode(await read_body(request, LARGEST_JSON_BYTES), type=kind)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise HTTPException(400, in_plain_words(error, kind, "field")) from error
-        answer = await self.function(api, **{name: value for name, value in arguments.items() if name in self.types})
+        answer = await self.function(**{name: value for name, value in arguments.items() if name in self.types})
         if answer is None:
             return Response(status_code=204)
         if isinstance(answer, Message):
             answer = msgspec.convert(answer, self.types["return"], from_attributes=True)
         return answer if isinstance(answer, Response) else json_response(answer)
 
-    def _admitted(self, tokens: Tokens, request: Request) -> Token | None:
+    def _authorise(self, tokens: Tokens, request: Request) -> Token | None:
         if self.access is None:
             return None
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         presented = bearer.strip() if scheme.lower() == "bearer" else request.query_params.get("token", "")
-        if (token := tokens.holder(presented)) is None:
+        if (token := tokens.verify(presented)) is None:
             cause = "the token is unknown or was revoked" if presented else "a token is needed"
             raise HTTPException(401, f"{cause}: `nasion dashboard link` prints one", {"www-authenticate": "Bearer"})
         if self.access == "admin" and token.access != "admin":
@@ -76,27 +80,39 @@ class Endpoint:
         return token
 
 
-ENDPOINTS: list[Endpoint] = []
+class Router:
+    """Collects a module's endpoints."""
 
+    def __init__(self) -> None:
+        self.endpoints: list[Endpoint] = []
 
-def endpoint(
-    method: str, path: str, access: Access | None, media_type: str = "application/json"
-) -> Callable[[Any], Any]:
-    def register(function: Function) -> Function:
-        types = get_type_hints(function, include_extras=True)
-        if issubclass(types["return"], Message):
-            types["return"] = _without_envelope(types["return"])
-        ENDPOINTS.append(Endpoint(method, path, access, function, media_type, types))
-        return function
+    def route(
+        self, method: str, path: str, access: Access | None, media_type: str = "application/json"
+    ) -> Callable[[Function], Function]:
+        """A decorator that makes a function an endpoint."""
 
-    return register
+        def register(function: Function) -> Function:
+            types = get_type_hints(function, include_extras=True)
+            if issubclass(types["return"], Message):
+                types["return"] = _without_envelope(types["return"])
+            self.endpoints.append(Endpoint(method, path, access, function, media_type, types))
+            return function
+
+        return register
 
 
 def json_response(value: Any, status: int = 200, headers: Any = None) -> Response:
     return Response(msgspec.json.encode(value), status, headers, "application/json")
 
 
+def csv_response(file_name: str, text: Iterable[str] | AsyncIterable[str]) -> Response:
+    """CSV that a browser saves as a file."""
+    headers = {"content-disposition": f'attachment; filename="{file_name}"'}
+    return StreamingResponse(text, media_type="text/csv", headers=headers)
+
+
 async def read_body(request: Request, most_bytes: int) -> bytearray:
+    """A request's body. One that is too large is refused as soon as that is known."""
     too_large = HTTPException(413, f"at most {most_bytes:,} bytes may be sent")
     if int(request.headers.get("content-length", 0)) > most_bytes:
         raise too_large
@@ -116,8 +132,8 @@ def _without_envelope(kind: type[Message]) -> type:
     return msgspec.defstruct(kind.__name__, own)
 
 
-def _given(request: Request, kind: type[Input]) -> Input:
-    """An empty value, as a form sends for a blank field, is no value."""
+def _parameters(request: Request, kind: type[Input]) -> Input:
+    """The path's and the query's parameters. An empty one, as a form sends for a blank field, is left out."""
     lists = {field.name for field in msgspec.structs.fields(kind) if get_origin(field.type) is list}
     query = request.query_params
     given = {key: query.getlist(key) if key in lists else query[key] for key in query if key != "token" and query[key]}

@@ -17,16 +17,18 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from nasion.daemon.client.connection import UnreachableError
+from nasion.daemon.client.connection import RefusedError, UnreachableError
 from nasion.daemon.dashboard.address import DashboardAddress, host_names, open_port
-from nasion.daemon.dashboard.api import Api
-from nasion.daemon.dashboard.routing import ENDPOINTS, Problem, json_response
+from nasion.daemon.dashboard.api import ENDPOINTS
+from nasion.daemon.dashboard.backend import Backend
+from nasion.daemon.dashboard.routing import Problem, json_response
 from nasion.daemon.dashboard.security.guard import Guard
 from nasion.daemon.dashboard.security.tokens import Token, Tokens
 from nasion.daemon.runtime.process import Notifier, Stop
 from nasion.daemon.settings.model import Settings
 from nasion.daemon.storage.state_folder import exclusive
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.allocator import keep_freed_memory
 
 _PAGE = Path(__file__).with_name("static")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -34,7 +36,10 @@ _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascrip
 
 def serve(settings: Settings) -> None:
     """Print the dashboard's link, and serve until SIGTERM or SIGINT."""
-    stop, own, folder = Stop(), settings.dashboard, settings.folder.dashboard
+    keep_freed_memory()
+    stop = Stop()
+    own = settings.dashboard
+    folder = settings.folder.dashboard
     with (
         exclusive(folder / "lock", f"a dashboard is already running on {settings.state}", patience_s=2.0),
         open_port(own, settings.folder) as listener,
@@ -46,51 +51,58 @@ def serve(settings: Settings) -> None:
 
             tls["ssl_certfile"], tls["ssl_keyfile"], fingerprint = certificate_files(own, folder)
         token = Tokens(settings.folder).first()
-        place = DashboardAddress(host_names(own)[0], listener.getsockname()[1], fingerprint)
-        place.keep(settings.folder)
+        address = DashboardAddress(host_names(own)[0], listener.getsockname()[1], fingerprint)
+        address.keep(settings.folder)
         # Whoever started the station may have stopped reading, which is no reason to go without a dashboard.
         with suppress(OSError):
-            _announce(place, token)
-        # When cores are short, scans go before pictures of them.
+            _announce(address, token)
+        # A lower priority lets the workers go first when cores are short.
         with suppress(OSError):
             os.nice(10)
         asyncio.run(_Server(settings, stop, tls).serve([listener]))
 
 
-def _announce(place: DashboardAddress, token: Token) -> None:
-    """No token goes to systemd's journal, which more people can read than may enrol."""
+def _announce(address: DashboardAddress, token: Token) -> None:
+    """Print the link, without its token if it goes to systemd's journal, which many people can read."""
     output = os.fstat(1)
-    # Terminals that a desktop starts inherit the variable too, so it is held against the stream itself.
+    # Terminals that a desktop starts inherit the variable too, so it is compared with the actual output.
     logged = os.environ.get("JOURNAL_STREAM") == f"{output.st_dev}:{output.st_ino}"
-    link = f"{place.url} (`nasion dashboard link` adds the token)" if logged else place.link(token.text)
-    certificate = f"\nCertificate: SHA-256 {place.fingerprint}" if place.fingerprint else ""
+    link = f"{address.url} (`nasion dashboard link` adds the token)" if logged else address.link(token.text)
+    certificate = f"\nCertificate: SHA-256 {address.fingerprint}" if address.fingerprint else ""
     print(f"Dashboard: {link}{certificate}", flush=True)
 
 
-def application(api: Api, settings: Settings) -> ASGIApp:
-    routes = [Route(each.path, partial(each.answer, api, api.tokens), methods=[each.method]) for each in ENDPOINTS]
+def application(backend: Backend) -> ASGIApp:
+    """The API and the page's files, behind the checks on host and origin."""
+    routes = [Route(each.path, partial(each.answer, backend), methods=[each.method]) for each in ENDPOINTS]
     # The page's own files hold no data, so they need no token.
     for file in _PAGE.iterdir():
         if file.suffix in _MEDIA_TYPES:
             response = Response(file.read_bytes(), media_type=_MEDIA_TYPES[file.suffix])
             routes.append(Route("/" + file.name.removesuffix("index.html"), response, methods=["GET"]))
     handlers = dict.fromkeys([HTTPException, NasionError, ClientDisconnect], _refuse)
-    return Guard(Starlette(routes=routes, exception_handlers=handlers), settings.dashboard)
+    app = Starlette(routes=routes, exception_handlers=handlers)
+    app.state.endpoints = ENDPOINTS
+    return Guard(app, backend.settings.dashboard)
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return json_response(Problem(error.detail), error.status_code, error.headers)
-    return json_response(Problem(str(error)), 503 if isinstance(error, UnreachableError) else 400)
+    gates = error.gates if isinstance(error, RefusedError) else []
+    return json_response(Problem(str(error), gates), 503 if isinstance(error, UnreachableError) else 400)
 
 
 class _Server(uvicorn.Server):
+    """uvicorn, run as a part of a station: it reports to its supervisor, and stops when `stop` says so."""
+
     def __init__(self, settings: Settings, stop: Stop, tls: dict[str, Any]) -> None:
-        self._api, self._stop = Api(settings), stop
+        self._backend = Backend(settings)
+        self._stop = stop
         # A log of requests would hold tokens and file names.
         quiet: dict[str, Any] = {"access_log": False, "log_config": None, "log_level": logging.ERROR}
         config = uvicorn.Config(
-            application(self._api, settings),
+            application(self._backend),
             lifespan="off",
             ws="none",
             proxy_headers=False,
@@ -106,13 +118,14 @@ class _Server(uvicorn.Server):
         yield
 
     async def main_loop(self) -> None:
-        """Instead of uvicorn's own, which wakes ten times a second to see whether it should stop."""
-        notifier, loop = Notifier(), asyncio.get_running_loop()
-        following = asyncio.create_task(self._api.feed.follow(notifier.progress))
+        """Follow the journal until told to stop. uvicorn's own loop would wake ten times a second while idle."""
+        notifier = Notifier()
+        loop = asyncio.get_running_loop()
+        following = asyncio.create_task(self._backend.events.follow(notifier.progress))
         loop.add_reader(self._stop.fileno(), following.cancel)
         notifier.ready()
         with suppress(asyncio.CancelledError):
             await following
         loop.remove_reader(self._stop.fileno())
         notifier.stopping()
-        self._api.feed.close()
+        self._backend.events.close()

@@ -9,19 +9,21 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 _HOST = r"[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\]"
+_Port = Annotated[int, Meta(ge=1, le=65535)]
+_HostName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]+$")]
 
 
 class DashboardSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Without `listen` the dashboard serves plain HTTP on loopback; with it, TLS on that address."""
+    """How the dashboard is served: as plain HTTP on loopback, or with `listen` over TLS on that address."""
 
-    enabled: bool = True
-    listen: str | None = None
-    port: Annotated[int, Meta(ge=1, le=65535)] | None = None
-    hosts: tuple[Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]+$")], ...] = ()
-    origins: tuple[str, ...] = ()
-    certificate: Path | None = None
-    private_key: Path | None = None
-    verdict_s: Annotated[float, Meta(ge=0.5, le=3600)] = 8.0
+    enabled: Annotated[bool, Meta(description="Whether `nasion run` starts the dashboard.")] = True
+    listen: Annotated[str | None, Meta(description="HOST or HOST:PORT to serve with TLS.")] = None
+    port: Annotated[_Port | None, Meta(description="By default the port of the last run, or a free one.")] = None
+    hosts: Annotated[tuple[_HostName, ...], Meta(description="More host names that browsers may use.")] = ()
+    origins: Annotated[tuple[str, ...], Meta(description="Other web pages that may use the HTTP API.")] = ()
+    certificate: Annotated[Path | None, Meta(description="A PEM file, in place of a self-signed certificate.")] = None
+    private_key: Annotated[Path | None, Meta(description="A PEM file, unless the key is with the certificate.")] = None
+    verdict_s: Annotated[float, Meta(ge=0.5, le=3600, description="Seconds for which a verdict is shown.")] = 8.0
 
     def __post_init__(self) -> None:
         if self.listen is not None:
@@ -32,13 +34,13 @@ class DashboardSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields
             plain_origin(origin)
 
     def at(self, listen: str | None, port: int | None) -> Self:
-        """With what the command line gave. The port in an address is the default for `port`."""
+        """These settings with the command line's --listen and --port. A port within `listen` counts too."""
         port = port or (split_address(listen)[1] if listen else None) or self.port
         return replace(self, listen=listen or self.listen, port=port)
 
 
 def split_address(text: str) -> tuple[str, int | None]:
-    """`HOST` or `HOST:PORT`, as `listen` and a Host header have it."""
+    """The host and the port, if any, of `HOST` or `HOST:PORT`."""
     found = re.fullmatch(rf"({_HOST})(?::([0-9]{{1,5}}))?", text)
     if not found or found[1].isdigit() or (found[2] and not 0 < int(found[2]) < 65536):
         raise ValueError(f"{text!r} is not an address such as 0.0.0.0, 192.168.1.20:8420 or [::]")
@@ -46,7 +48,7 @@ def split_address(text: str) -> tuple[str, int | None]:
 
 
 def plain_origin(text: str) -> str:
-    """As a browser spells it: in lower case, with no default port and no closing slash."""
+    """An origin as a browser spells it: in lower case, with no default port and no closing slash."""
     if not re.fullmatch(rf"https?://({_HOST})(:[0-9]{{1,5}})?/?", text, re.IGNORECASE):
         raise ValueError(f"{text!r} is not an origin such as https://wall.example:3000")
     parts = urlsplit(text.lower())

@@ -1,16 +1,26 @@
 """A station of separate processes, so that a test can stop and start each, and ways to talk to its dashboard."""
 
+import csv
 import http.client
+import io
 import json
 import os
+import re
 import shutil
+import signal
 import ssl
 import subprocess
+import threading
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
-from benchmarks.rig import NASION, laser_scan, until
+import numpy as np
+from playwright.sync_api import expect
+
+from benchmarks.rig import NASION, laser_scan, simulator, until
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client
 from nasion.daemon.client.publisher import Publisher
@@ -19,6 +29,7 @@ from nasion.daemon.dashboard.address import DashboardAddress
 from nasion.daemon.dashboard.security.tokens import Tokens
 from nasion.daemon.protocol.requests import Read
 from nasion.drivers.capture import Capture, Unreadable
+from nasion.drivers.simulator import Scene, Subject
 
 PATIENCE_S = 120
 LISTED_ORIGIN = "https://wall.test:3000"
@@ -33,10 +44,49 @@ def printing(*command, **options):
             process.kill()
 
 
-def chromium(playwright):
+@cache
+def posed_scan(person, movement_mm=0.0, **subject):
+    """A simulated laser scan of somebody who turns, moves or covers their face."""
+    return simulator().scan(Scene((Subject(person, **subject),), movement_mm=movement_mm), 0).image
+
+
+def open_page(page, rig, view="live", link=None):
+    page.goto(f"{link or rig.link}#{view}")
+    expect(page.locator(".tools .badge")).to_have_text(re.compile("Connected|problem"))
+
+
+def source_card(page, source_id):
+    return page.get_by_role("region", name=source_id, exact=True)
+
+
+def set_tab_hidden(page, hidden):
+    """A headless browser's tabs are always visible, so the page is only told otherwise."""
+    script = """hidden => {
+        Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    page.evaluate(script, hidden)
+
+
+def drop_files(page, *paths):
+    """Drag files or folders from the disk onto the page."""
+    devtools = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [*map(str, paths)], "dragOperationsMask": 1}
+    for step in "dragEnter", "dragOver", "drop":
+        devtools.send("Input.dispatchDragEvent", {"type": step, "x": 300, "y": 300, "data": data})
+
+
+def downloaded_rows(page):
+    """Press Export CSV, and give the file's rows."""
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export CSV").click()
+    return list(csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig"))))
+
+
+def chromium(browser_type, executable=None, host="127.0.0.1"):
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    flags = [*quiet, "--no-first-run", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+    flags = [*quiet, "--no-first-run", "--disable-gpu", f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {host}"]
+    return browser_type.launch(executable_path=executable or shutil.which("chromium"), args=flags)
 
 
 class Answer(NamedTuple):
@@ -50,11 +100,15 @@ class Answer(NamedTuple):
 
 
 class Rig:
+    """A station whose parts are started and stopped one by one, with helpers that use its HTTP API."""
+
     def __init__(self, folder, settings=""):
         self.state = folder / "state"
         self.state.mkdir(exist_ok=True)
         (self.state / "settings.toml").write_text(settings)
-        self.address, self.parts, self.log = Address(self.state), {}, folder / "log"
+        self.address = Address(self.state)
+        self.parts = {}
+        self.log = folder / "log"
         self.tokens = Tokens(self.address.folder)
         # Not the usual port, which another test's dashboard would take while this one restarts.
         DashboardAddress("127.0.0.1", 0).keep(self.address.folder)
@@ -80,7 +134,7 @@ class Rig:
 
     def start_all(self):
         self.start("bus").start("worker").start("dashboard")
-        until(lambda: self.http("GET", "/healthz").status == 200)
+        until(lambda: self.http("GET", "/api/status").json.get("workers"))
         return self
 
     def stop(self, part, kill=False):
@@ -92,6 +146,35 @@ class Rig:
     def restart(self, part):
         self.stop(part, kill=True)
         self.start(part)
+
+    @contextmanager
+    def paused(self, part):
+        """A part that hangs, by SIGSTOP."""
+        os.killpg(self.parts[part].pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.killpg(self.parts[part].pid, signal.SIGCONT)
+
+    @contextmanager
+    def filming(self, source_id, *frames):
+        """A stream that plays the list that this gives, and repeats its last frame with fresh noise."""
+        showing, done, rng = list(frames), threading.Event(), np.random.default_rng(0)
+
+        def film():
+            with self.publisher(source_id, stream=True) as camera:
+                while not done.wait(0.1):
+                    frame = showing.pop(0) if len(showing) > 1 else showing[0]
+                    noise_mm = rng.normal(0, 0.02, frame.depth_mm.shape).astype(np.float32)
+                    camera.publish(replace(frame, depth_mm=frame.depth_mm + noise_mm * (frame.depth_mm > 0)))
+
+        thread = threading.Thread(target=film)
+        thread.start()
+        try:
+            yield showing
+        finally:
+            done.set()
+            thread.join()
 
     def head(self):
         return self.ask(Read(None, 0)).head
@@ -114,9 +197,9 @@ class Rig:
         return Publisher(source_id, self.state, timeout_s=PATIENCE_S, **options)
 
     def scan(self, person, take=0, name="", source_id="vivid"):
-        """Publish a scan, and give its result as the API has it."""
+        """Publish a scan, or a simulated person's, and give its result as the API has it."""
         with self.publisher(source_id) as publisher:
-            frame_id = publisher.publish(laser_scan(person, take=take), name)
+            frame_id = publisher.publish(laser_scan(person, take=take) if isinstance(person, int) else person, name)
         results = self.get(f"/api/results?source_id={source_id}")["results"]
         return next(result for result in results if result["frame_id"] == frame_id)
 

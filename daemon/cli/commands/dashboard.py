@@ -6,6 +6,7 @@ import click
 
 from nasion.daemon.cli import options
 from nasion.daemon.cli.commands import station
+from nasion.daemon.cli.galleries import operator
 from nasion.daemon.cli.output import print_lines, print_table
 from nasion.daemon.dashboard.address import DashboardAddress
 from nasion.daemon.dashboard.security.tokens import FIRST_TOKEN, Tokens, link_of
@@ -39,8 +40,8 @@ def dashboard(context: click.Context, config: Path | None, state: Path | None, l
 def link(name: str, state: Path) -> None:
     """Print the link that signs in with a token: by default the admin token, `operator`."""
     click.echo(link_of(StateFolder(state), name))
-    if (place := DashboardAddress.last(StateFolder(state))) and place.fingerprint:
-        print_lines([f"Certificate: SHA-256 {place.fingerprint}"], err=True)
+    if (address := DashboardAddress.last(StateFolder(state))) and address.fingerprint:
+        print_lines([f"Certificate: SHA-256 {address.fingerprint}"], err=True)
 
 
 @dashboard.command()
@@ -49,7 +50,7 @@ def link(name: str, state: Path) -> None:
 @options.state_option
 def grant(name: str, admin: bool, state: Path) -> None:
     """Make a token for a person or a program, and print it."""
-    click.echo(Tokens(StateFolder(state)).add(name, "admin" if admin else "read").text)
+    click.echo(Tokens(StateFolder(state)).add(name, "admin" if admin else "read", operator()).text)
 
 
 @dashboard.command()
@@ -57,7 +58,7 @@ def grant(name: str, admin: bool, state: Path) -> None:
 @options.state_option
 def revoke(name: str, state: Path) -> None:
     """End a token at once, also for pages that are open."""
-    Tokens(StateFolder(state)).revoke(name)
+    Tokens(StateFolder(state)).revoke(name, operator())
 
 
 @dashboard.command()

@@ -1,4 +1,4 @@
-"""Keeps other web pages out. A browser says truly which host it meant and which page sent it."""
+"""Refuses requests from other web pages, by the Host and Origin headers, which a page cannot forge."""
 
 import re
 
@@ -10,7 +10,7 @@ from nasion.daemon.dashboard.address import host_names, ip_of
 from nasion.daemon.settings.dashboard import DashboardSettings, plain_origin, split_address
 
 _POLICY = "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-_ALWAYS = [
+_SECURITY_HEADERS = [
     (b"cache-control", b"no-store"),
     (b"content-security-policy", _POLICY.encode()),
     (b"referrer-policy", b"no-referrer"),
@@ -25,14 +25,20 @@ _PREFLIGHT = {
 
 
 class Guard:
+    """ASGI middleware that checks each request's host and origin, and adds security headers to its answer."""
+
     def __init__(self, app: ASGIApp, settings: DashboardSettings) -> None:
-        self._app, self._on_network = app, settings.listen is not None
+        self._app = app
+        self._on_network = settings.listen is not None
         self._hosts = set(host_names(settings))
         self._origins = set(map(plain_origin, settings.origins))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, added, app = Headers(scope=scope), _ALWAYS, self._app
-        host, origin = headers.get("host", ""), _asking_page(headers)
+        headers = Headers(scope=scope)
+        host = headers.get("host", "")
+        origin = _requesting_origin(headers)
+        added = _SECURITY_HEADERS
+        app = self._app
         if not self._is_own(host):
             app = _refusal("this dashboard does not go by that host name: list it in `hosts` under [dashboard]")
         elif origin in self._origins:
@@ -50,7 +56,10 @@ class Guard:
         await app(scope, receive, send_with_headers)
 
     def _is_own(self, host: str) -> bool:
-        """Any port will do, for tunnels. So will any address on a network: only a name can be rebound to us."""
+        """Whether a Host header means this dashboard.
+
+        Any port passes, for tunnels. On a network so does any IP address, since DNS rebinding needs a name.
+        """
         try:
             name, _ = split_address(host)
         except ValueError:
@@ -58,7 +67,7 @@ class Guard:
         return name in self._hosts or (self._on_network and ip_of(name) is not None)
 
 
-def _asking_page(headers: Headers) -> str | None:
+def _requesting_origin(headers: Headers) -> str | None:
     """The origin of the page behind a request. A picture or script on another site gives it only as the referrer."""
     if origin := headers.get("origin"):
         return origin

@@ -1,84 +1,155 @@
-// The Health view: each part of the station, with rates, latency and drops.
-import { badge, card, empty, facts, h, icon, refill, table } from "./dom.js";
-import { now, on, readHealth, station } from "./station.js";
-import { bytes, count, counted, duration, sentence, when } from "./words.js";
+// The Health view: what is wrong at present, and each part of the station with its rates, latency and drops.
+import { addressWith } from "./address.js";
+import { call, isAdmin } from "./api.js";
+import { h, update } from "./dom.js";
+import { bytes, count, counted, duration, plainMessage, when } from "./format.js";
+import { icon } from "./icons.js";
+import { now, station, watchHealth } from "./station.js";
+import { badge, button, card, empty, facts, reporting, table, toast } from "./widgets.js";
+
+const WORKER_STATES = { ready: ["good", "Ready"], busy: ["stranger", "Busy"], hung: ["bad", "Not responding"] };
 
 const milliseconds = (value) => (value == null ? "–" : `${count(Math.round(value))} ms`);
+/** A count that is coloured unless it is zero. */
 const flagged = (value, tone) => (value ? h(`strong.toned.${tone}`, count(value)) : h("span.soft", 0));
 
-export function health(signal) {
-  const [summary, figures] = [h("div"), h("div.stack.stale")];
-  const usualMs = station.healthEveryMs;
+export function healthView(signal) {
+  const summary = h("div.stack");
+  const figures = h("div.stack.stale");
 
   function render() {
-    refill(summary, station.link !== "connecting" && verdict());
-    if (station.health) refill(figures, tiles(station.health), sources(station.health), h("div.pair", workers(station.health), bus(station.health)));
+    const { health } = station;
+    update(summary, station.lostAt ? lostSummary() : health && alertSummaries(health.alerts));
+    if (!health) return;
+    update(
+      figures,
+      tiles(health),
+      sourceTable(health),
+      sinkTable(health),
+      h("div.pair", workerTable(health), stationFacts(health)),
+    );
   }
 
-  station.healthEveryMs = 2000;
-  signal.addEventListener("abort", () => (station.healthEveryMs = usualMs));
-  on("health", render, signal);
-  on("link", render, signal);
+  watchHealth(render, signal);
   render();
-  readHealth();
-  const heading = h("div.heading", h("h1", "Health"), h("p.soft", "Rates and times cover the last ten seconds, and counts the time since the station started."));
-  return { element: h("div.stack", heading, summary, figures) };
+  const help = h("p.soft", "Rates and times cover the last ten seconds. Counts run from the station’s start.");
+  return { element: h("div.stack", h("div.heading", h("h1", "Health"), help), summary, figures) };
 }
 
-function verdict() {
-  const note = (tone, name, title, lines) => h(`div.note.summary.${tone}`, icon(name), h("div", h("h2", title), h("ul", lines.map((line) => h("li", line)))));
-  if (station.lostAt) return note("bad", "warning", "The station does not answer", station.health ? ["The figures below are the last that it gave."] : []);
-  const problems = station.health?.problems;
-  if (problems?.length) return note("doubt", "warning", counted(problems.length, "problem"), problems.map(sentence));
-  return problems && note("good", "check", "Every part is working", []);
+const summaryBox = (tone, iconName, title, items) =>
+  h(`div.note.summary.${tone}`, icon(iconName), h("div.grow", title && h("h2", title), h("ul", items)));
+
+function lostSummary() {
+  const remark = station.health && h("li", "The figures below are the last that it gave.");
+  return summaryBox("bad", "warning", "The station does not answer", remark);
+}
+
+function alertSummaries(alerts) {
+  const problems = alerts.filter(({ level }) => level === "problem");
+  const notices = alerts.filter(({ level }) => level === "notice");
+  return [
+    problems.length
+      ? summaryBox("doubt", "warning", counted(problems.length, "problem"), problems.map(alertItem))
+      : summaryBox("good", "check", "Every part is working"),
+    notices.length > 0 && summaryBox("plain", "info", "", notices.map(alertItem)),
+  ];
+}
+
+function alertItem({ kind, message, source_id, seq, can_retry }) {
+  async function retry() {
+    await call("POST", `/api/sources/${source_id}/retry`);
+    toast("The rejected scans are being tried again.");
+  }
+  const rejections = `#history?${new URLSearchParams({ source_id, decision: "rejected" })}`;
+  const href = kind === "scans_rejected" ? rejections : seq && addressWith({ result: seq });
+  const link = href && h("a.button", { href }, kind === "scans_rejected" ? "Show the scans" : "Show a scan");
+  const retryButton = can_retry && isAdmin() && button("", reporting(retry), icon("again"), "Retry");
+  return h("li.row", h("span.grow", plainMessage(message)), link, retryButton);
 }
 
 function tiles({ sources, free_bytes, journal_bytes }) {
-  const sum = (name) => sources.reduce((total, source) => total + source[name], 0);
-  const most = (name) => sources.map((source) => source[name]).filter((value) => value !== null).sort((a, b) => b - a)[0];
+  const values = (name) => sources.map((source) => source[name]).filter((value) => value !== null);
+  const sum = (name) => values(name).reduce((total, value) => total + value, 0);
+  const most = (name) => (values(name).length ? Math.max(...values(name)) : null);
   const tile = (name, value, remark) => h("div.card", h("dt", name), h("dd", value, h("small", remark)));
   const worst = most("worst_latency_ms");
+  const lag = most("lag_s") >= 1 ? `for up to ${duration(most("lag_s"))}` : "for under a second";
   return h(
     "dl.tiles",
     tile("Results", count(sum("results")), `${sum("results_per_s").toFixed(1)} a second`),
-    tile("Latency", milliseconds(most("median_latency_ms")), worst === undefined ? "no scan just now" : `${milliseconds(worst)} at worst`),
-    tile("Waiting", count(sum("waiting")), most("lag_s") >= 1 ? `for up to ${duration(most("lag_s"))}` : "no lag"),
+    tile(
+      "Latency",
+      milliseconds(most("median_latency_ms")),
+      worst === null ? "no scan just now" : `${milliseconds(worst)} at worst`,
+    ),
+    tile("Waiting", count(sum("waiting")), sum("waiting") ? lag : "no lag"),
     tile("Skipped", count(sum("skipped")), "stream frames"),
     tile("Free disk", bytes(free_bytes), `journal ${bytes(journal_bytes)}`),
   );
 }
 
-function sources({ sources }) {
-  const state = ({ connected, problem }) => (!connected ? badge("bad", "Not connected") : problem ? badge("doubt", "Problem") : badge("good", "Connected"));
-  const rows = sources.map((source) => [
-    h("strong.number", source.source_id),
-    state(source),
-    count(source.results),
-    source.results_per_s.toFixed(1),
-    milliseconds(source.median_latency_ms),
-    count(source.waiting),
-    flagged(source.stalled, "doubt"),
-    flagged(source.rejected, "bad"),
-    flagged(source.skipped, "doubt"),
-    source.last_result_at ? when(source.last_result_at) : "–",
+function stateBadge(isConnected, hasProblem) {
+  if (!isConnected) return badge("bad", "Not connected");
+  return hasProblem ? badge("doubt", "Problem") : badge("good", "Connected");
+}
+
+function sourceTable({ sources, alerts }) {
+  function row(source) {
+    const problems = alerts.filter(({ level, source_id }) => level === "problem" && source_id === source.source_id);
+    // The total stays after its cause is mended, so it is red only while scans are being rejected.
+    const isRejecting = problems.some(({ kind }) => kind === "scans_rejected");
+    return [
+      h("strong.number", source.source_id),
+      stateBadge(source.connected, problems.length),
+      count(source.results),
+      source.results_per_s.toFixed(1),
+      milliseconds(source.median_latency_ms),
+      count(source.waiting),
+      flagged(source.stalled, "doubt"),
+      isRejecting ? flagged(source.rejected, "bad") : h("span.soft", count(source.rejected)),
+      h("span.soft", count(source.skipped)),
+      source.last_result_at ? when(source.last_result_at) : "–",
+    ];
+  }
+  const figures = ["Results", "Per second", "Latency", "Waiting", "Incomplete", "Rejected", "Skipped", "Last result"];
+  const headings = ["Name", "State", ...figures.map((name) => `#${name}`)];
+  const nothing = empty("frame", "No source", "No scanner has reported to this station.");
+  return card("Sources", sources.length ? table(headings, sources.map(row)) : nothing);
+}
+
+function sinkTable({ sinks }) {
+  const row = (sink) => [
+    h("strong", sink.name),
+    sink.kind,
+    stateBadge(sink.connected, sink.problem),
+    plainMessage(sink.problem ?? "–"),
+    count(sink.sent),
+    count(sink.behind),
+    sink.behind ? duration(sink.lag_s) : "–",
+    flagged(sink.refused, "doubt"),
+  ];
+  const headings = ["Name", "Kind", "State", "Error", "#Sent", "#Waiting", "#Lag", "#Refused"];
+  return h("div", { hidden: !sinks.length }, card("Sinks", table(headings, sinks.map(row))));
+}
+
+function workerTable({ workers }) {
+  const rows = workers.map(({ host, pid, scans, state }) => [
+    h("bdi", host),
+    badge(...WORKER_STATES[state]),
+    pid,
+    count(scans),
   ]);
-  const headings = ["Name", "State", "#Results", "#Per second", "#Latency", "#Waiting", "#Stalled", "#Rejected", "#Skipped", "#Last result"];
-  return card("Sources", rows.length ? table(headings, rows) : empty("frame", "No source", "No scanner has reported to this station."));
+  const nothing = empty("clock", "No worker", "Scans wait until one is running.");
+  return card("Workers", rows.length ? table(["Host", "State", "#Process", "#Scans"], rows) : nothing);
 }
 
-function workers({ workers }) {
-  const rows = workers.map(({ host, pid, scans, busy_s }) => [h("bdi", host), busy_s ? badge("stranger", "Busy") : badge("good", "Ready"), pid, count(scans)]);
-  return card("Workers", rows.length ? table(["Host", "State", "#Process", "#Scans"], rows) : empty("clock", "No worker", "Scans wait until one is running."));
-}
-
-function bus({ started_at, methods, people, oldest, head, dropped_messages, refused_keys }) {
+function stationFacts({ started_at, methods, people, dropped_messages, refused_keys }) {
   return card(
     "Station",
     facts([
       ["Running for", duration(now() - started_at)],
       ["Methods", `${methods.detection} detection, ${methods.verification} verification`],
       ["People", count(people)],
-      ["Journal", head >= oldest && head ? `events ${count(oldest)} to ${count(head)}` : "empty"],
       ["Dropped messages", flagged(dropped_messages, "doubt")],
       ["Refused keys", flagged(refused_keys, "doubt")],
     ]),

@@ -1,139 +1,157 @@
-// The History view: past results, filtered, and the same as CSV.
-import { call, get, session } from "./api.js";
-import { badge, button, empty, field, fill, h, icon, table, toast } from "./dom.js";
+// The History view: past results and visits, filtered, and the same as CSV.
+import { currentAddress, setParameters } from "./address.js";
+import { download, get, session } from "./api.js";
+import { h, update } from "./dom.js";
+import { counted, duration, when } from "./format.js";
+import { HistoryFilters } from "./history-filters.js";
+import { icon } from "./icons.js";
 import { openResult } from "./result.js";
-import { on, refresher, station } from "./station.js";
-import { DECISIONS, counted, duration, outcomeOf, when } from "./words.js";
+import { keepLoaded, on, serialised } from "./station.js";
+import { failsCheck, verdictOf, visitVerdict } from "./verdicts.js";
+import { badge, button, empty, reporting, table } from "./widgets.js";
 
-const PAGE = 50;
+const PAGE_ROWS = 50;
+const LARGEST_PAGE = 1000;
+const COUNT_INTERVAL_MS = 2000;
+const HEADINGS = ["Time", "Decision", "Person", "Source", "File", "Remark"];
 
-export function history(signal, given) {
-  const controls = {
-    person_id: h("select"),
-    source_id: h("select"),
-    decision: h("select"),
-    since: h("input", { type: "datetime-local" }),
-    until: h("input", { type: "datetime-local" }),
-  };
+/** Where the reader is in the list: the rows below `before` that are loaded, and how far the page is scrolled. */
+const TOP = { before: "", rows: PAGE_ROWS, scrollY: 0 };
+
+export function historyView(signal, parameters) {
+  const filters = new HistoryFilters(parameters, () => showTop(), signal);
   const listing = h("div.card.results.stale");
-  const more = button("", () => extend().catch((error) => toast(error.message, "bad")), "Show older");
-  const footer = h("footer", more);
-  const news = button(".primary", () => reload());
-  const clear = button(".quiet", () => (location.hash = "#history"), "Clear filters");
-  let before = null;
-  let unseen = 0;
-  news.hidden = true;
+  const total = h("p.soft");
+  const actions = h("div.row.push");
+  const placeKey = () => `history?${new URLSearchParams(filters.values())}`;
+  // The place outlasts a reload and a visit to another view. It holds numbers only.
+  let place = JSON.parse(sessionStorage.getItem(placeKey())) ?? TOP;
+  let list = null;
+  let newCount = 0;
 
-  function offer(name, everything, choices) {
-    const chosen = given.get(name) ?? "";
-    const all = new Map([["", everything], ...choices]);
-    if (!all.has(chosen)) all.set(chosen, name === "person_id" ? "…" : chosen);
-    fill(controls[name], [...all].map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+  function savePlace() {
+    if (!list || currentAddress().view !== "history") return;
+    place = { ...place, scrollY };
+    // A reader at the top of the first page comes back to the newest rows.
+    if (scrollY || place.rows > PAGE_ROWS) sessionStorage.setItem(placeKey(), JSON.stringify(place));
+    else sessionStorage.removeItem(placeKey());
   }
 
-  /** A minute in `until` counts to its end. */
-  function filters() {
-    const seconds = (name, extra) => (given.get(name) ? Math.max(Date.parse(given.get(name)) / 1000 + extra, 0) || 0 : "");
-    const text = (name) => [name, given.get(name) ?? ""];
-    return { ...Object.fromEntries(["person_id", "source_id", "decision"].map(text)), since: seconds("since", 0), until: seconds("until", 59.999) };
+  /** The page of events below a number. `count` also asks how many match in all. */
+  const fetchPage = (query, before, limit, count = false) => get("/api/history", { ...query, before, limit, count });
+
+  /** Fetch the rows of the present place again, as names may have changed and rows may have been erased. */
+  const reload = serialised(async () => {
+    const wanted = place;
+    const query = filters.query();
+    const loaded = { events: [], before: wanted.before };
+    while (loaded.before !== null && loaded.events.length < wanted.rows) {
+      const limit = Math.min(wanted.rows - loaded.events.length, LARGEST_PAGE);
+      const page = await fetchPage(query, loaded.before, limit, !loaded.events.length);
+      loaded.total ??= page.total;
+      loaded.events.push(...page.events);
+      loaded.before = page.before;
+    }
+    if (signal.aborted || place.before !== wanted.before || JSON.stringify(query) !== JSON.stringify(filters.query()))
+      return;
+    const isFirstLoad = !list;
+    list = loaded;
+    if (!wanted.before) newCount = 0;
+    place = { ...place, before: list.events.length ? list.events[0].seq + 1 : "" };
+    render();
+    if (isFirstLoad) scrollTo(0, wanted.scrollY);
+    savePlace();
+    if (wanted.before) countNew();
+  }, signal);
+
+  async function showOlder() {
+    const shown = list;
+    const page = await fetchPage(filters.query(), shown.before, PAGE_ROWS);
+    if (list !== shown) return;
+    list = { ...list, events: [...list.events, ...page.events], before: page.before };
+    place = { ...place, rows: Math.max(list.events.length, PAGE_ROWS) };
+    render();
+    savePlace();
   }
 
-  function onchange() {
-    given = new URLSearchParams(Object.entries(controls).map(([name, { value }]) => [name, value]).filter(([, value]) => value));
-    window.history.replaceState(null, "", `#history${given.size ? `?${given}` : "?"}`);
+  function showTop() {
+    setParameters(filters.values());
+    place = TOP;
+    list = null;
     reload();
   }
 
-  const reload = refresher(async () => {
-    const page = await get("/api/results", { ...filters(), limit: PAGE });
-    [before, unseen, news.hidden, clear.hidden] = [page.before, 0, true, !given.size];
-    footer.hidden = before === null;
-    const headings = ["Time", "Decision", "Person", "Source", "File", "Remark"];
-    const nothing = given.size
+  // Rows do not move under the reader: new ones are counted and offered.
+  const countNew = serialised(async () => {
+    const shown = list;
+    if (!shown) return;
+    if (!shown.events.length) reload();
+    else {
+      const page = await fetchPage(filters.query(), "", LARGEST_PAGE / 10, true);
+      if (list?.events[0] !== shown.events[0]) return;
+      const newer = page.events.filter(({ seq }) => seq >= place.before).length;
+      newCount = newer < page.events.length ? newer : Math.max(newer, page.total - list.total);
+      renderActions();
+    }
+    await new Promise((resume) => setTimeout(resume, COUNT_INTERVAL_MS));
+  }, signal);
+
+  function save() {
+    const query = { ...filters.query(), time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone, first_face: 1 };
+    const { show, ...visitQuery } = query;
+    return show === "visits" ? download("/api/visits.csv", visitQuery) : download("/api/results.csv", query);
+  }
+
+  function renderActions() {
+    const news = newCount > 0 && button(".primary", showTop, `Show ${counted(newCount, "new result")}`);
+    const clear = filters.isFiltering() && button(".quiet", () => filters.clear(), "Clear filters");
+    update(actions, news, clear);
+  }
+
+  function render() {
+    const nothing = filters.isFiltering()
       ? empty("clock", "Nothing matches", "No result passes all of these filters.")
       : empty("clock", "No results yet", "Every scan that the station takes is listed here.");
-    fill(listing, page.results.length ? table(headings, page.results.map(row)) : nothing, footer);
-  }, signal);
-
-  async function extend() {
-    const from = before;
-    const page = await get("/api/results", { ...filters(), limit: PAGE, before });
-    if (from !== before) return;
-    listing.querySelector("tbody")?.append(...page.results.map(row));
-    before = page.before;
-    footer.hidden = before === null;
+    const more = list.before !== null && h("footer", button("", reporting(showOlder), "Show older"));
+    update(listing, list.events.length ? table(HEADINGS, list.events.map(row)) : nothing, more);
+    update(total, filters.isFiltering() ? counted(list.total, "match", "matches") : counted(list.total, "result"));
+    renderActions();
   }
 
-  const readChoices = refresher(async () => {
-    const [{ people }, { sources }] = await Promise.all([get("/api/people"), get("/api/status")]);
-    offer("person_id", "Anyone", people.map(({ person_id, name }) => [person_id, name]));
-    offer("source_id", "Any source", sources.map(({ source_id }) => [source_id, source_id]));
-  }, signal);
-
-  async function save({ currentTarget: pressed }) {
-    pressed.disabled = true;
-    try {
-      const href = URL.createObjectURL(await call("GET", "/api/results.csv", { query: filters() }));
-      h("a", { href, download: "results.csv" }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60000);
-    } catch (error) {
-      toast(`The export failed. ${error.message}`, "bad");
-    }
-    pressed.disabled = false;
-  }
-
-  // Rows do not move under the reader: new results are offered instead.
-  function count(result) {
-    if (!passes(result, filters())) return;
-    if (!listing.querySelector("table")) return reload();
-    fill(news, `Show ${counted(++unseen, "new result")}`);
-    news.hidden = false;
-  }
-
-  offer("person_id", "Anyone", []);
-  offer("source_id", "Any source", []);
-  offer("decision", "Any decision", Object.entries(DECISIONS).map(([value, { word }]) => [value, word]));
-  for (const name of ["since", "until"]) controls[name].value = given.get(name) ?? "";
-  if (!controls.decision.value || !(controls.decision.value in DECISIONS)) given.delete("decision");
-  clear.hidden = !given.size;
-  const refresh = () => (reload(), readChoices());
-  on("stale", refresh, signal);
-  on("result", count, signal);
-  if (station.link !== "connecting") refresh();
-
-  const kept = `Results are kept for ${duration(session.keep_days * 86400)}, and pictures for ${duration(session.keep_pictures_minutes * 60)}.`;
-  const labels = ["Person", "Source", "Decision", "From", "To"];
-  const element = h(
-    "div.stack",
-    h("div.heading", h("h1", "History"), h("p.soft", kept), h("div.row.push", news, clear, button("", save, icon("download"), "Export CSV"))),
-    h("div.card.filters", { role: "search", onchange }, Object.values(controls).map((control, at) => field(labels[at], control))),
-    listing,
+  addEventListener("scroll", savePlace, { signal });
+  on(
+    "result",
+    ({ stream, expected }) => (!stream || expected || filters.query().show === "results") && countNew(),
+    signal,
   );
-  return { element };
+  on("left", countNew, signal);
+  keepLoaded(reload, signal);
+  renderActions();
+  const retention = h(
+    "p.soft.footnote",
+    `Results are kept for ${duration(session.keep_days * 86400)}, `,
+    `and pictures for ${duration(session.keep_pictures_minutes * 60)}.`,
+  );
+  const exportButton = button("", reporting(save), icon("download"), "Export CSV");
+  const heading = h("div.heading", h("h1", "History"), total, actions, exportButton);
+  return { element: h("div.stack", heading, filters.element, listing, retention) };
 }
 
-function passes({ source_id, faces, error, time }, wanted) {
-  const decisions = error !== null ? ["rejected"] : faces.length ? faces.map(({ identity }) => identity?.decision) : ["no_face"];
-  return (
-    [source_id, ""].includes(wanted.source_id) &&
-    [...decisions, ""].includes(wanted.decision) &&
-    [...faces.map(({ identity }) => identity?.person_id), ""].includes(wanted.person_id) &&
-    time >= (wanted.since || 0) &&
-    time <= (wanted.until === "" ? Infinity : wanted.until)
-  );
-}
-
-function row(result) {
-  const { word, tone, remark } = outcomeOf(result);
-  const names = result.faces.map(({ identity }) => identity?.person).filter(Boolean).join(", ");
+function row(event) {
+  const isVisit = event.type === "left";
+  const { word, tone, advice } = isVisit ? visitVerdict(event) : verdictOf(event);
+  const seq = isVisit ? event.visit?.best_seq : event.seq;
+  const names = isVisit ? [event.person] : event.faces.map(({ identity }) => identity?.person);
+  const remark = failsCheck(event) && event.expected?.person ? `Expected ${event.expected.person}` : advice;
+  const time = h("time", when(event.visit?.entered_at ?? event.captured_at));
   return h(
     "tr",
-    { "data-seq": result.seq, onclick: () => openResult(result.seq) },
-    h("td", h("button.quiet", { title: `Open result ${result.seq}` }, h("time", when(result.time)))),
+    { "data-key": event.seq, "data-seq": seq, onclick: () => seq && openResult(seq) },
+    h("td", seq ? h("button.quiet", { type: "button", title: `Open result ${seq}` }, time) : time),
     h("td", badge(tone, word)),
-    h("td.clip", h("bdi", names)),
-    h("td", result.source_id, " ", result.origin !== "live" && h("span.tag", result.origin)),
-    h("td.clip.soft", { title: result.source }, h("bdi", result.source)),
+    h("td.clip", h("bdi", names.filter(Boolean).join(", ") || event.expected?.seen_person)),
+    h("td", event.source_id, " ", event.origin !== "live" && h("span.tag", event.origin)),
+    h("td.clip.soft", { title: event.source }, isVisit ? h("span.tag", "Visit") : h("bdi", event.source)),
     h("td.clip.soft.remark", { title: remark }, remark),
   );
 }

@@ -1,97 +1,117 @@
-// The Live view: a card for each source, and what has happened lately. The list names nobody, since it does not fade.
+// The Live view: a card for each source, and the list of what has happened lately.
 import { get, session } from "./api.js";
-import { empty, fill, h, icon } from "./dom.js";
-import { openResult } from "./result.js";
-import { SourceCard, isStream } from "./source.js";
-import { now, on, readHealth, refresher, station } from "./station.js";
-import { outcomeOf, when } from "./words.js";
+import { fill, h, update } from "./dom.js";
+import { plainMessage } from "./format.js";
+import { icon } from "./icons.js";
+import { LATEST_LINES, LatestList } from "./latest.js";
+import { watchStudy } from "./sitting.js";
+import { SourceCard } from "./source-card.js";
+import { keepLoaded, now, on, readHealth, serialised, station, watchHealth } from "./station.js";
+import { empty } from "./widgets.js";
 
-const LISTED = 50;
+// A card is rebuilt from this many results, since the newest may be a late rejection that it would pass over.
+const RESULTS_PER_CARD = 5;
+// These edits change no name that is on show.
+const HARMLESS_CHANGES = ["enrolled", "sample_removed"];
 
-export function live(signal) {
+export function liveView(signal) {
   const cards = new Map();
-  const lastWords = new Map();
-  const noSource = h("div.card", { hidden: true }, empty("frame", "No scanner yet", "Start the station with ", h("code", "nasion run --watch FOLDER"), ", or drop a scan on this page to try it."));
-  const sources = h("div.sources", noSource);
-  const list = h("ol");
-  const nothing = h("p.empty", "Scans appear here as they come.");
-  let arrived = null;
+  const latest = new LatestList();
+  const sources = h("div.sources");
+  const notice = h("div.notice");
+  let study = null;
+  let isLoaded = false;
+  let newestSeq = 0;
+  /** Events that come while the view is being loaded wait here. */
+  let queued = null;
 
   function cardOf(id) {
     if (!cards.has(id)) {
       cards.set(id, new SourceCard(id, signal));
-      fill(sources, [...cards.keys()].sort().map((each) => cards.get(each).element));
+      cards.get(id).showStudy(study);
+      fill(
+        sources,
+        [...cards.keys()].sort().map((each) => cards.get(each).element),
+      );
     }
     return cards.get(id);
   }
 
-  function note(result) {
-    const { word, tone, icon: name, remark } = outcomeOf(result);
-    // Of a stream, only changes are worth a line.
-    const state = `${word} ${result.faces.map(({ track, identity }) => [track, identity?.person_id]).sort()}`;
-    const repeats = lastWords.get(result.source_id) === state || (!result.faces.length && result.error === null);
-    lastWords.set(result.source_id, state);
-    if (repeats && (isStream(result.source_id) || result.faces.some(({ track }) => track))) return;
-    const about = [result.source_id, result.origin !== "live" && result.origin, tone !== "good" && remark].filter(Boolean).join(" · ");
-    const entry = h(`button.${tone}`, { onclick: () => openResult(result.seq) }, icon(name), h("span", word), h("time", when(result.time)), h("small", about));
-    list.prepend(h("li", { "data-seq": result.seq }, entry));
-    list.children[LISTED]?.remove();
-    nothing.hidden = true;
+  function onEvent(event) {
+    if (queued) return queued.push(event);
+    if (event.type === "result") {
+      if (!cards.has(event.source_id) || !event.stream || event.expected) readHealth();
+      cardOf(event.source_id).show(event);
+    }
+    if (event.seq > newestSeq) latest.add(event);
   }
 
-  let newest = 0;
-  function take(result) {
-    if (arrived) return arrived.push(result);
-    if (result.seq <= newest) return;
-    newest = result.seq;
-    if (!cards.has(result.source_id) || result.expected) readHealth();
-    cardOf(result.source_id).show(result);
-    note(result);
+  async function load() {
+    station.health = await get("/api/status");
+    const { events } = await get("/api/history", { limit: LATEST_LINES });
+    // A program that sends one scan and leaves is no longer among the station's sources.
+    const recent = events.filter(({ time }) => now() - time < session.keep_pictures_minutes * 60);
+    const ids = [
+      ...new Set([...cards.keys(), ...[...station.health.sources, ...recent].map(({ source_id }) => source_id)]),
+    ];
+    const pages = await Promise.all(
+      ids.map((source_id) => get("/api/results", { source_id, limit: RESULTS_PER_CARD })),
+    );
+    ids.forEach((id, index) => cardOf(id).reset(pages[index].results.toReversed()));
+    latest.reset(events.toReversed());
+    newestSeq = events[0]?.seq ?? 0;
+    isLoaded = true;
   }
 
-  const reload = refresher(async () => {
-    arrived = [];
+  const reload = serialised(async () => {
+    queued = [];
     try {
-      station.health = await get("/api/status");
-      const { results } = await get("/api/results", { limit: LISTED });
-      // A program that sends one scan and leaves is no longer among the station's sources.
-      const lately = results.filter(({ time }) => now() - time < session.keep_pictures_minutes * 60);
-      const ids = new Set([...cards.keys(), ...[...station.health.sources, ...lately].map(({ source_id }) => source_id)]);
-      const latestOf = async (source_id) =>
-        results.find((result) => result.source_id === source_id) ?? (await get("/api/results", { source_id, limit: 1 })).results[0];
-      const latest = await Promise.all([...ids].map(latestOf));
-      [...ids].forEach((id, at) => cardOf(id).reset(latest[at]));
-      fill(list);
-      lastWords.clear();
-      nothing.hidden = false;
-      noSource.hidden = false;
-      render();
-      results.toReversed().forEach(note);
-      newest = results[0]?.seq ?? 0;
+      await load();
     } finally {
-      const meanwhile = arrived;
-      arrived = null;
-      meanwhile.forEach(take);
+      const meanwhile = queued;
+      queued = null;
+      meanwhile.forEach(onEvent);
+      render();
     }
   }, signal);
 
   function render() {
-    if (station.health?.sources.some(({ source_id }) => !cards.has(source_id)) && !arrived) reload();
-    for (const [id, card] of cards) if (card.isOver) (card.element.remove(), cards.delete(id));
-    if (!cards.size) fill(sources, station.lostAt ? h("div.card", empty("warning", "No station", "Scanners appear here once it is back.")) : noSource);
-    for (const card of cards.values()) card.render();
+    if (isLoaded && !queued && station.health.sources.some(({ source_id }) => !cards.has(source_id))) reload();
+    for (const [id, card] of cards) {
+      card.render();
+      if (!card.isOver) continue;
+      card.element.remove();
+      cards.delete(id);
+    }
+    if (!cards.size) update(sources, (isLoaded || station.lostAt) && h("div.card", placeholder()));
+    const noModel = station.health?.alerts.find(({ kind }) => kind === "picture_model_missing");
+    update(notice, noModel && h("p.note.plain", icon("info"), plainMessage(noModel.message)));
   }
 
-  function onKey({ key }) {
-    const shown = cards.get(document.activeElement.closest(".source")?.ariaLabel) ?? (cards.size === 1 && [...cards.values()][0]);
-    if (key === "e" && shown) shown.enrolShown();
+  /** E enrols from the card that has the focus, or else from the one that last showed a face. */
+  function onKey(event) {
+    if (event.key.toLowerCase() !== "e") return;
+    const lastFaceAt = ({ latest: result }) => (result?.faces.length ? result.time : 0);
+    const ready = [...cards.values()].filter((card) => card.canEnrol).sort((a, b) => lastFaceAt(b) - lastFaceAt(a));
+    event.preventDefault();
+    (ready.find((card) => card.element.contains(document.activeElement)) ?? ready[0])?.enrol();
   }
 
-  on("result", take, signal);
-  on("stale", (event) => ["enrolled", "sample_removed"].includes(event?.change) || reload(), signal);
-  on("health", render, signal);
-  on("link", render, signal);
-  if (station.link !== "connecting") (render(), reload());
-  const activity = h("section.card.activity", { "aria-label": "Latest scans" }, h("header", h("h2", "Latest")), list, nothing);
-  return { element: h("div.live", h("h1.unseen", "Live"), sources, activity), onKey };
+  function showStudy(news) {
+    study = news;
+    for (const card of cards.values()) card.showStudy(study);
+  }
+
+  on("result", onEvent, signal);
+  on("left", onEvent, signal);
+  keepLoaded((event) => HARMLESS_CHANGES.includes(event?.change) || reload(), signal);
+  watchHealth(render, signal);
+  watchStudy(showStudy, signal);
+  render();
+  return { element: h("div.live-view", h("h1.unseen", "Live"), h("div.live", sources, latest.element), notice), onKey };
+}
+
+function placeholder() {
+  if (station.lostAt) return empty("warning", "No station", "Scanners appear here once it is back.");
+  return empty("frame", "No scanner yet", "Add one to the station’s settings, or drop a scan on this page to try it.");
 }

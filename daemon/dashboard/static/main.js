@@ -1,47 +1,96 @@
-// The frame around the views: signing in, moving between them, and saying when the station is lost.
-import { get, isAdmin, session, token, useToken } from "./api.js";
-import { button, field, fill, form, h, icon, iconButton, refill, toast } from "./dom.js";
-import { health } from "./health.js";
-import { history } from "./history.js";
-import { live } from "./live.js";
-import { people } from "./people.js";
+// The frame around the views: starting up, following the address, and saying when the station is lost.
+import { currentAddress } from "./address.js";
+import { isAdmin, session } from "./api.js";
+import { fill, h, update } from "./dom.js";
+import { counted, sentence, when } from "./format.js";
+import { healthView } from "./health.js";
+import { historyView } from "./history.js";
+import { icon } from "./icons.js";
+import { liveView } from "./live.js";
+import { peopleView } from "./people.js";
+import { followResultInAddress } from "./result.js";
+import { signIn, signOut } from "./sign-in.js";
 import { connect, on, station } from "./station.js";
+import { studyView } from "./study.js";
 import { acceptDrops, pickFiles } from "./upload.js";
-import { counted, sentence, when } from "./words.js";
+import { button, iconButton, ignoreDoubleClicks, toast } from "./widgets.js";
 
-const VIEWS = new Map(Object.entries({ live, history, people, health }));
-const [main, nav, tools, alarm] = ["main", "nav", ".tools", "#alarm"].map((selector) => document.querySelector(selector));
-const pill = h("a.badge", { href: "#health" });
-let view, shown, viewName;
+/**
+ * A view is a function of a signal, which aborts when the view is left, and of the address's parameters.
+ * It returns `{ element, onKey }`. The keys 1 to 5 choose views in this order.
+ */
+const VIEWS = new Map([
+  ["live", liveView],
+  ["history", historyView],
+  ["people", peopleView],
+  ["health", healthView],
+  ["study", studyView],
+]);
+const main = document.querySelector("main");
+const nav = document.querySelector("nav");
+const tools = document.querySelector(".tools");
+const alarm = document.querySelector("#alarm");
+const connectionBadge = h("a.badge", { href: "#health" });
+let shown = null;
 
-function route() {
-  const [name, query] = location.hash.slice(1).split("?");
-  viewName = VIEWS.has(name) ? name : "live";
-  shown?.abort();
-  shown = new AbortController();
-  view = VIEWS.get(viewName)(shown.signal, new URLSearchParams(query));
-  fill(main, view.element);
-  for (const link of nav.children) link.ariaCurrent = link.hash === `#${viewName}` ? "page" : null;
-  showLink();
+/** The address without its open result. Views change their own parameters without coming through `route`. */
+function viewAddress(hash) {
+  const [view, query] = hash.split("?");
+  const parameters = new URLSearchParams(query);
+  parameters.delete("result");
+  return `${view || "#live"}${parameters.size ? `?${parameters}` : ""}`;
 }
 
-function showLink() {
-  const { link, lostAt } = station;
+function route(event) {
+  const earlier = event && viewAddress(new URL(event.oldURL).hash);
+  if (earlier !== viewAddress(location.hash)) {
+    // A view's link leads back to the filters or the person that it was left with.
+    if (shown && earlier.startsWith(`#${shown.name}`)) linkOf(shown.name).hash = earlier;
+    showView(currentAddress());
+  }
+  followResultInAddress();
+}
+
+const linkOf = (name) => nav.children[[...VIEWS.keys()].indexOf(name)];
+
+function showView({ view, parameters }) {
+  shown?.lifetime.abort();
+  const name = VIEWS.has(view) ? view : "live";
+  const lifetime = new AbortController();
+  shown = { name, lifetime, ...VIEWS.get(name)(lifetime.signal, parameters) };
+  fill(main, shown.element);
+  scrollTo(0, 0);
+  for (const link of nav.children) link.ariaCurrent = link === linkOf(name) ? "page" : null;
+  linkOf(name).hash = `#${name}`;
+  showConnection();
+}
+
+function connectionState() {
   const problems = station.health?.problems.length;
-  const [tone, text] = lostAt ? ["bad", "Station lost"] : link !== "up" ? ["plain", "Connecting"] : problems ? ["doubt", counted(problems, "problem")] : ["good", "Connected"];
-  pill.className = `badge ${tone}`;
-  refill(pill, text);
+  if (station.lostAt) return ["bad", "Station lost"];
+  if (station.connection !== "up") return ["plain", "Connecting"];
+  return problems ? ["doubt", counted(problems, "problem")] : ["good", "Connected"];
+}
+
+function showConnection() {
+  const { connection, lostAt } = station;
+  const [tone, text] = connectionState();
+  connectionBadge.className = `badge ${tone}`;
+  update(connectionBadge, text);
   document.body.classList.toggle("lost", Boolean(lostAt));
-  document.title = `${lostAt ? "Station lost" : sentence(viewName)} · nasion`;
-  const cause = link === "down" ? "It cannot be reached from this browser." : "Its bus does not answer.";
-  refill(alarm, lostAt && [icon("warning"), h("p", h("strong", `Lost the station at ${when(lostAt)}. `), `${cause} This page keeps trying, and will catch up by itself.`)]);
+  document.title = `${lostAt ? "Station lost" : sentence(shown.name)} · nasion`;
+  if (!lostAt) return update(alarm);
+  const cause = connection === "down" ? "It cannot be reached from this browser." : "Its bus does not answer.";
+  const headline = h("strong", `Lost the station at ${when(lostAt)}. `);
+  update(alarm, icon("warning"), h("p", headline, `${cause} This page keeps trying, and will catch up by itself.`));
 }
 
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select") || document.querySelector("dialog")) return;
-  const name = [...VIEWS.keys()][Number(event.key) - 1];
-  if (name) location.hash = `#${name}`;
-  else view.onKey?.(event);
+  const isTyping = event.target.closest("input, select") || document.querySelector("dialog");
+  if (event.ctrlKey || event.metaKey || event.altKey || isTyping) return;
+  const link = nav.children[Number(event.key) - 1];
+  if (link) link.click();
+  else shown.onKey?.(event);
 }
 
 function switchTheme() {
@@ -56,46 +105,30 @@ function applyTheme() {
   document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "system";
 }
 
-function signIn() {
-  const input = h("input", { type: "password", required: true, autocomplete: "off" });
-  async function submit() {
-    useToken(input.value.trim().split("token=").at(-1));
-    begin(await get("/api/session"));
-  }
-  const why = token() ? "The token that this browser had is unknown here, or was revoked. " : "";
-  const about = h("p.soft", why, "On the station, ", h("code", "nasion dashboard link"), " prints a link that lets you in.");
-  fill(main, h("div.card.entry", form(submit, h("h1", "Sign in"), about, field("Link or token", input), h("button.primary", "Sign in"))));
-  input.focus();
-}
-
-function begin(granted) {
-  Object.assign(session, granted);
-  const trial = isAdmin() && button("", () => pickFiles(), icon("upload"), h("span.words", "Try a scan"));
-  if (trial) trial.ariaLabel = "Try a scan";
-  const signOut = iconButton("leave", `Sign out ${session.name}`, () => (useToken(null), location.reload()));
-  tools.prepend(pill, trial || h("span.tag", "Read only"));
-  tools.append(signOut);
+function showTools() {
+  const tryScan = button("", () => pickFiles(), icon("upload"), h("span.words", "Try a scan"));
+  tryScan.ariaLabel = "Try a scan";
+  tools.prepend(connectionBadge, isAdmin() ? tryScan : h("span.tag", "Read only"));
+  tools.append(iconButton("leave", `Sign out ${session.name}`, signOut));
   nav.hidden = false;
-  on("link", showLink);
-  on("health", showLink);
-  on("gap", ({ reason }) => toast(reason === "expired" ? "Some results expired while this page was away." : "The station now has another journal."));
-  addEventListener("hashchange", route);
-  addEventListener("keydown", onKey);
-  acceptDrops();
-  route();
-  connect();
 }
 
-function start() {
-  get("/api/session").then(begin, (error) => (error.status === 401 ? signIn() : setTimeout(start, 1000)));
+function reportGap({ reason }) {
+  const expired = "Some results expired while this page was away.";
+  toast(reason === "expired" ? expired : "The station’s history was replaced, as when a backup is restored.");
 }
 
-const linked = new URLSearchParams(location.search).get("token");
-if (linked) {
-  useToken(linked);
-  window.history.replaceState(null, "", location.pathname + location.hash);
-}
+history.scrollRestoration = "manual";
 applyTheme();
 tools.append(iconButton("theme", "Switch between light and dark", switchTheme));
-if (token()) start();
-else signIn();
+await signIn(main);
+showTools();
+on("connection", showConnection);
+on("health", showConnection);
+on("gap", reportGap);
+addEventListener("hashchange", route);
+addEventListener("keydown", onKey);
+ignoreDoubleClicks();
+acceptDrops();
+route();
+connect();

@@ -1,117 +1,139 @@
-// The page's link to the station: its events, its health, and whether it is there at all.
-import { get, token } from "./api.js";
+// The page's connection to the station: its events, its health, and whether it is there at all.
+import { get, session } from "./api.js";
 
-const SILENCE_MS = 16000;
+const LONGEST_SILENCE_MS = 16000;
+const USUAL_HEALTH_INTERVAL_MS = 5000;
 const listeners = new EventTarget();
-let source, lastId, watchdog, healthTimer;
-let clockOffset = 0;
-let fresh = true;
+let events, lastEventId, reconnectTimer, healthTimer;
+let healthIntervalMs = USUAL_HEALTH_INTERVAL_MS;
+let clockOffsetS = 0;
+let missedEvents = true;
 
-/** `link` is "connecting", "up", "no-bus" (the dashboard answers, but not the station) or "down". */
-export const station = { link: "connecting", lostAt: null, health: null, healthEveryMs: 5000, picturesPerS: 1 };
+/** `connection` is "connecting", "up", "no-bus" (the dashboard answers, but not the station) or "down". */
+export const station = { connection: "connecting", lostAt: null, health: null, picturesPerS: 1 };
 
-/** The station's time in seconds: the operator's PC may have another. */
-export const now = () => Date.now() / 1000 + clockOffset;
+/** The station's time in seconds. The operator's PC may have another. */
+export const now = () => Date.now() / 1000 + clockOffsetS;
 
-/** Beside the station's own events: "link", "health", and "stale" when whatever is shown has to be read again. */
+export const sourceHealth = (id) => station.health?.sources.find(({ source_id }) => source_id === id);
+export const isStream = (id) => Boolean(sourceHealth(id)?.stream);
+
+/** Listen to a type of the station's events, to "connection" or "health", or to "stale": read everything again. */
 export function on(type, listener, signal) {
   listeners.addEventListener(type, (event) => listener(event.detail), { signal });
 }
 
 const emit = (type, detail) => listeners.dispatchEvent(new CustomEvent(type, { detail }));
 
-function setLink(link) {
-  if (link === station.link) return;
-  station.lostAt = link === "up" ? null : (station.lostAt ?? now());
-  station.link = link;
-  emit("link");
+/** Call `load` now, or once the page has connected, and again whenever what it loaded may be out of date. */
+export function keepLoaded(load, signal) {
+  on("stale", load, signal);
+  if (station.connection !== "connecting") load();
+}
+
+function setConnection(connection) {
+  if (connection === station.connection) return;
+  station.lostAt = connection === "up" ? null : (station.lostAt ?? now());
+  station.connection = connection;
+  emit("connection");
   readHealth();
 }
 
-export async function readHealth() {
+export const readHealth = serialised(async () => {
   clearTimeout(healthTimer);
-  if (station.link !== "up" || document.hidden) return;
+  if (station.connection !== "up" || document.hidden) return;
   station.health = await get("/api/status").catch(() => station.health);
   emit("health");
-  clearTimeout(healthTimer);
-  healthTimer = setTimeout(readHealth, station.healthEveryMs);
+  // The station lowers the rate of pictures when many pages are open, and health is then read less often too.
+  healthTimer = setTimeout(readHealth, Math.max(healthIntervalMs, 3000 / station.picturesPerS));
+});
+
+/** Read the station's health every second until the signal aborts, and call `render` on any news of the station. */
+export function watchHealth(render, signal) {
+  healthIntervalMs = 1000;
+  signal.addEventListener("abort", () => (healthIntervalMs = USUAL_HEALTH_INTERVAL_MS));
+  on("health", render, signal);
+  on("connection", render, signal);
+  readHealth();
 }
 
-function hear(message) {
+function onMessage(message) {
   const event = JSON.parse(message.data);
-  lastId = message.lastEventId || lastId;
-  expectWithin(SILENCE_MS);
-  if (event.type === "pulse") {
-    clockOffset = event.time - Date.now() / 1000;
-    station.picturesPerS = event.pictures_per_s;
-    setLink(event.reachable ? "up" : "no-bus");
-    if (event.reachable && fresh) {
-      fresh = false;
-      emit("stale");
-    }
-    return;
-  }
+  lastEventId = message.lastEventId || lastEventId;
+  reconnectIfSilent();
+  if (event.type === "pulse") return onPulse(event);
   emit(event.type, event);
   // Another journal would be sent from its first event, and the page wants only the present.
-  if (event.type === "gap" && event.reason === "replaced") return start();
+  if (event.type === "gap" && event.reason === "replaced") return startFromNow();
   if (["person_changed", "erased", "gap"].includes(event.type)) emit("stale", event);
 }
 
-function expectWithin(ms) {
-  clearTimeout(watchdog);
-  watchdog = setTimeout(reconnect, ms);
+function onPulse({ time, pictures_per_s, reachable }) {
+  clockOffsetS = time - Date.now() / 1000;
+  station.picturesPerS = pictures_per_s;
+  setConnection(reachable ? "up" : "no-bus");
+  if (reachable && missedEvents) {
+    missedEvents = false;
+    emit("stale");
+  }
 }
 
-function open() {
-  source?.close();
-  source = new EventSource(`/api/events?${new URLSearchParams({ token: token(), after: lastId ?? "" })}`);
-  source.onmessage = hear;
-  source.onerror = reconnect;
-  expectWithin(SILENCE_MS);
+function reconnectIfSilent() {
+  clearTimeout(reconnectTimer);
+  reconnectTimer = setTimeout(reconnect, LONGEST_SILENCE_MS);
+}
+
+function openEvents() {
+  events?.close();
+  events = new EventSource(`/api/events?${new URLSearchParams({ token: session.token, after: lastEventId ?? "" })}`);
+  events.onmessage = onMessage;
+  events.onerror = reconnect;
+  reconnectIfSilent();
 }
 
 function reconnect() {
-  source.close();
-  setLink("down");
-  clearTimeout(watchdog);
-  watchdog = setTimeout(open, 1000);
+  events.close();
+  setConnection("down");
+  clearTimeout(reconnectTimer);
+  reconnectTimer = setTimeout(openEvents, 1000);
   // An EventSource does not say why it failed. If the token was revoked, this finds out.
   get("/api/session").catch(() => {});
 }
 
-/** A hidden tab lets go of its stream, since a browser allows only six to one server. */
-function start() {
-  source?.close();
-  clearTimeout(watchdog);
+/** A hidden tab closes its stream of events, since a browser allows only six connections to one server. */
+function startFromNow() {
+  events?.close();
+  clearTimeout(reconnectTimer);
   if (document.hidden) return;
-  [lastId, fresh] = [undefined, true];
-  open();
+  lastEventId = undefined;
+  missedEvents = true;
+  openEvents();
   readHealth();
 }
 
 export function connect() {
-  document.addEventListener("visibilitychange", start);
-  start();
+  document.addEventListener("visibilitychange", startFromNow);
+  startFromNow();
 }
 
-/** Wraps `read` so that calls made while it runs come to one more run, and a failed run is tried again. */
-export function refresher(read, signal) {
-  let running = false;
-  let wanted = false;
-  return async function refresh() {
-    wanted = true;
-    if (running) return;
-    running = true;
-    while (wanted && !signal?.aborted) {
-      wanted = false;
+/** Wrap `load` so that it never runs twice at once. Calls during a run cause one more, and so does a failed request. */
+export function serialised(load, signal) {
+  let isRunning = false;
+  let isWanted = false;
+  return async function run() {
+    isWanted = true;
+    if (isRunning) return;
+    isRunning = true;
+    while (isWanted && !signal?.aborted) {
+      isWanted = false;
       try {
-        await read();
+        await load();
       } catch (error) {
         if (!error.status) reportError(error);
-        else wanted = true;
+        else isWanted = true;
         await new Promise((resume) => setTimeout(resume, 1000));
       }
     }
-    running = false;
+    isRunning = false;
   };
 }

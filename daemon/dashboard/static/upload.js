@@ -1,41 +1,36 @@
-// Trying a scan from the operator's own disk, dropped on the page or picked.
+// Trying a scan from the operator's own disk, dropped on the page or picked, together with its companion files.
 import { call, isAdmin, session } from "./api.js";
-import { h, openDialog, toast } from "./dom.js";
+import { h } from "./dom.js";
+import { bytes } from "./format.js";
 import { showResult } from "./result.js";
-import { bytes } from "./words.js";
+import { openDialog, toast } from "./widgets.js";
 
-const SIDECAR = /\.(json|bin)$/i;
-const TEXTURE = /\.(mtl|jpe?g|bmp)$/i;
-const DEPTH_OR_TEXTURE = /\.(png|tiff?)$/i;
-
-/** Of files that were chosen together, the scan and what it needs beside it. */
-function sorted(files) {
-  let scans = files.filter(({ name }) => !SIDECAR.test(name) && !TEXTURE.test(name));
-  if (scans.some(({ name }) => !DEPTH_OR_TEXTURE.test(name))) scans = scans.filter(({ name }) => !DEPTH_OR_TEXTURE.test(name));
-  if (scans.length > 1) throw new Error("Choose one scan at a time. A depth image may come with its camera file.");
-  const scan = scans[0] ?? files[0];
-  return [scan, files.filter((file) => file !== scan && SIDECAR.test(file.name))];
-}
-
+/** `options` are those of `showResult`. The station works out which of the files is the scan. */
 async function tryFiles(files, options) {
   if (!files.length) return;
-  let waiting;
+  const body = new Blob(files);
+  if (body.size > session.largest_upload_bytes) {
+    return toast(`An upload may hold ${bytes(session.largest_upload_bytes)} at most.`, "bad");
+  }
+  const names = h("bdi", files.map(({ name }) => name).join(", "));
+  const waiting = openDialog("", "Examining the scan", h("div.stack", names, h("progress")));
   try {
-    const [scan, sidecars] = sorted(files);
-    const body = new Blob([scan, ...sidecars]);
-    if (body.size > session.largest_upload_bytes) throw new Error(`An upload may hold ${bytes(session.largest_upload_bytes)} at most.`);
-    const isCamera = ({ name }) => sidecars.length === 1 && /\.json$/i.test(name);
-    const query = [["name", scan.name], ...sidecars.map((file) => ["sidecar", `${isCamera(file) ? "intrinsics.json" : file.name}:${file.size}`])];
-    const cancel = new AbortController();
-    waiting = openDialog("", "Examining the scan", h("div.stack", h("bdi", scan.name), h("progress", { style: { width: "100%" } })));
-    waiting.addEventListener("close", () => cancel.abort());
-    const result = await call("POST", "/api/scans", { query, body, signal: cancel.signal });
-    waiting.close();
+    await Promise.all(files.map(checkReadable));
+    const query = files.map(({ name, size }) => ["file", `${name}:${size}`]);
+    const result = await call("POST", "/api/scans", { query, body, signal: waiting.closed });
     await showResult(result, options);
   } catch (error) {
-    if (waiting?.open !== false || error.status !== 503) toast(error.message, "bad");
-    waiting?.close();
+    if (waiting.open) toast(error.message, "bad");
+    waiting.close();
   }
+}
+
+/** A request whose body cannot be read fails just as one that finds no station does, so this is tried first. */
+async function checkReadable(file) {
+  await file
+    .slice(0, 1)
+    .arrayBuffer()
+    .catch(() => Promise.reject(new Error(`This browser cannot read “${file.name}”.`)));
 }
 
 export function pickFiles(options) {
@@ -52,11 +47,13 @@ export function acceptDrops() {
   });
   addEventListener("dragleave", (event) => event.relatedTarget || (hint.hidden = true));
   addEventListener("drop", (event) => {
-    if (!event.dataTransfer.files.length) return;
+    const { files, items } = event.dataTransfer;
+    if (!files.length) return;
     event.preventDefault();
     hint.hidden = true;
-    if (!isAdmin()) return toast("Trying a scan needs an admin token.", "bad");
-    for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-    tryFiles([...event.dataTransfer.files]);
+    const folder = [...items].map((item) => item.webkitGetAsEntry()).find((entry) => entry?.isDirectory);
+    if (!isAdmin()) toast("Trying a scan needs an admin’s sign-in.", "bad");
+    else if (folder) toast(`“${folder.name}” is a folder. Open it, and drop one scan with its own files.`, "bad");
+    else tryFiles([...files]);
   });
 }

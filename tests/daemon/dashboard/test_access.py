@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.rig import NASION, until
-from nasion.daemon.dashboard import address, api  # noqa: F401 (importing it fills ENDPOINTS)
-from nasion.daemon.dashboard.routing import ENDPOINTS
+from nasion.daemon.dashboard import address
+from nasion.daemon.dashboard.api import ENDPOINTS
 from nasion.daemon.dashboard.security.tls import certificate_files
 from nasion.daemon.dashboard.security.tokens import Tokens, link_of
 from nasion.daemon.settings.dashboard import DashboardSettings
@@ -27,7 +27,7 @@ def test_every_request_needs_a_token_and_every_change_an_admins(station):
     wrong = [None, "operator.0", "operator", "../address.x", "é", reader.replace("looker", "operator")]
     assert {each.path for each in ENDPOINTS if each.access is None} == {"/healthz", "/api/openapi.json"}
     for each in (each for each in ENDPOINTS if each.access):
-        path = each.path.format(seq=1, person_id="a", sample_id=1, source_id="a")
+        path = each.path.format(seq=1, person_id="a", sample_id=1, source_id="a", enrolment_id="a")
         assert {station.http(each.method, path, token=token).status for token in wrong} == {401}
         if each.method != "GET":
             assert station.http(each.method, path, token=reader).status == 403
@@ -91,7 +91,7 @@ def test_the_documented_token_commands(station):
 
 def test_tokens_of_format_1_open_and_mistakes_are_named(tmp_path):
     tokens = Tokens(StateFolder(Path(__file__).with_name("version-1")))
-    assert tokens.holder("sample.00000000000000000000000000000000").access == "read"
+    assert tokens.verify("sample.00000000000000000000000000000000").access == "read"
     for attempt, cause in (
         (lambda: tokens.add("sample", "admin"), "already"),
         (lambda: tokens.add("../up", "read"), "cannot name"),

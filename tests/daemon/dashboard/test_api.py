@@ -86,6 +86,13 @@ def test_the_export_has_every_page_and_no_formula(station):
         ("POST", "/api/people", b'{"name": "\xff", "seq": 1}', 400, "UTF-8"),
         ("POST", "/api/people", {"name": "sim-00"}, 400, "seq"),
         ("POST", "/api/people", {"name": "sim-00", "seq": 10**9}, 400, "not kept"),
+        ("GET", "/api/results.csv?time_zone=../Mars", None, 400, "Europe/Oslo"),
+        ("GET", "/api/samples/999999/picture", None, 404, "no such sample"),
+        ("POST", "/api/people", {"name": "sim-00", "person_id": "a", "seq": 1}, 400, "either"),
+        ("POST", "/api/scans", b"x", 400, "either"),
+        ("POST", "/api/scans?file=a.wrl:1&file=b.ply:1", b"xx", 400, "a.wrl and b.ply are both scans"),
+        ("POST", "/api/scans?file=a.json:1&file=a.mtl:1", b"xx", 400, "none of these"),
+        ("POST", "/api/scans?file=a.wrl:1", b"xx", 400, "less than was sent"),
         ("POST", "/api/scans?name=../a.wrl", b"x", 400, "without its folder"),
         ("POST", "/api/scans?name=a.png&sidecar=a.json:9", b"x", 400, "more than was sent"),
     ],
@@ -181,12 +188,12 @@ def test_answers_fit_the_openapi_document_and_the_docs_list_every_request(statio
     listed = re.findall(r"^\| `(\w+) (/\S+)` \|", (ROOT / "docs" / "subscribing.md").read_text(), re.MULTILINE)
     assert set(listed) == requests
     checked = 0
-    for path in (path for method, path in requests if method == "GET"):
+    for path in (path for method, path in requests if method == "GET" and "enrolments" not in path):
         content = document["paths"][path]["get"]["responses"]["200"]["content"]
         if schema := content.get("application/json", {}).get("schema"):
             jsonschema.validate(station.get(path.format(**given)), schema | {"components": document["components"]})
             checked += 1
-    assert checked == 6
+    assert checked == 10
 
 
 def test_the_documented_requests(station, tmp_path):
