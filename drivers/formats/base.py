@@ -1,13 +1,14 @@
 """What every format's `read` takes, and what it gives back."""
 
 import codecs
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
 import numpy as np
 
+from nasion.drivers.formats.companions import CompanionFiles
 from nasion.drivers.formats.errors import ScanError, cut_short
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.scan import Texture
@@ -18,14 +19,14 @@ from nasion.pipeline.support.arrays import Floats, Ints
 class ReaderInput:
     """A scan file, its companions, and what the user said about them.
 
-    `content` is unpacked. `companion` gives a companion's content by name, or None if it is not there.
+    `content` is unpacked. `companions` gives the other files' contents by name.
     `intrinsics` gives the camera file that the user chose. Without `pictures`, no picture or colour is read.
     A reader adds its doubts to `warnings`.
     """
 
     name: PurePath
     content: bytes
-    companion: Callable[[str], bytes | None]
+    companions: Mapping[str, bytes] | CompanionFiles
     units: str | None = None
     intrinsics: Callable[[], bytes] | None = None
     pictures: bool = True

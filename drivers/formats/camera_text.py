@@ -1,4 +1,4 @@
-"""A camera file's text as fields by name, whether it is JSON, YAML, OpenCV's XML or RealSense Viewer's CSV."""
+"""A camera file's text as fields by name, from JSON, YAML, OpenCV's XML, RealSense Viewer's CSV or a bare matrix."""
 
 import json
 import re
@@ -10,6 +10,8 @@ from nasion.drivers.formats.errors import IncompleteScanError, ScanError
 from nasion.drivers.formats.parsing import limits
 
 Fields = dict[str, Any]
+# Names a field that was given twice. That is a fault only if the file turns out to be a camera file.
+CONFLICT = "given twice"
 
 # Other programs' names for each field, in lower case and without marks.
 _SYNONYMS = {
@@ -41,30 +43,32 @@ def fields_of(title: str, content: bytes) -> Fields:
     text = content.decode(json.detect_encoding(content), errors="replace").strip()
     if not text:
         raise IncompleteScanError(f"{title} is empty; export or copy it again")
+    if len(text) < 1024 and re.fullmatch(r"[-+\d.eE\s,\[\]]+", text) and len(re.findall(r"[^\s,\[\]]+", text)) == 9:
+        return {"camera_matrix": text}
     if text.startswith(("{", "[")):
         found = _json(title, text)
     elif text.startswith("<"):
         found = _xml(title, text)
     elif re.search(r'(?im)^"?(fx|frame info:\s*)"?[,;\t]|^frame info:', text[:4096]):
-        found = _named(title, _csv_rows(text))
+        found = _named(_csv_rows(text))
     else:
         found = _yaml(title, text)
     return found if isinstance(found, dict) else {}
 
 
-def _named(title: str, pairs: Iterable[tuple[Any, Any]]) -> Fields:
+def _named(pairs: Iterable[tuple[Any, Any]]) -> Fields:
     fields: Fields = {}
     for written, value in pairs:
         key = re.sub("[ -]", "_", str(written).strip().lower())
         key = _FIELD_NAMES.get(key.replace("_", ""), key)
         if fields.setdefault(key, value) is not value and fields[key] != value:
-            raise ScanError(f"{title} gives two values for {key[:40]!a}; keep one")
+            fields[CONFLICT] = key
     return fields
 
 
 def _json(title: str, text: str) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=lambda pairs: _named(title, pairs))
+        return json.loads(text, object_pairs_hook=_named)
     except (ValueError, RecursionError) as error:
         kind = ScanError if "}" in text[-16:] else IncompleteScanError
         raise kind(f"{title} is not whole, valid JSON ({error}); export it again") from error
@@ -76,7 +80,7 @@ def _xml(title: str, text: str) -> Any:
     def value_of(element: ElementTree.Element, depth: int) -> Any:
         if not len(element) or depth > _DEEPEST:
             return (element.text or "").strip()
-        return _named(title, {child.tag: value_of(child, depth + 1) for child in element}.items())
+        return _named({child.tag: value_of(child, depth + 1) for child in element}.items())
 
     try:
         return value_of(ElementTree.fromstring(text), 0)
@@ -97,7 +101,7 @@ def _yaml(title: str, text: str) -> Any:
 
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             pairs = [(key.value, self.construct_object(value, deep)) for key, value in node.value]
-            return _named(title, [(key, value) for key, value in pairs if isinstance(key, str)])
+            return _named([(key, value) for key, value in pairs if isinstance(key, str)])
 
     limits.YAML_BYTES.check(len(text))
     # OpenCV begins with `%YAML:1.0`, which is not YAML.

@@ -27,8 +27,8 @@ def as_colours(values: NDArray[Any]) -> Ints:
 def named_file(file: ReaderInput, address: str, folder: str = "") -> tuple[str, bytes]:
     """The name and content of a material or texture file that a scan names. Nothing outside its folder is opened."""
     for name in names_to_try(address, folder):
-        if (content := file.companion(name)) is not None:
-            return name, content
+        if name in file.companions:
+            return name, file.companions[name]
     raise ScanError(f"{address[-80:]!r} is not in or below the scan's folder; copy it there")
 
 

@@ -43,7 +43,8 @@ def line_at(content: bytes, position: int) -> str:
 
 def word_at(content: bytes, position: int) -> str:
     """The start of the text at a byte, quoted and safe to print."""
-    return ascii(b"".join(content[position : position + 24].split()[:1]).decode("latin-1"))
+    word = re.match(rb"\s*(,?[^\s,]*)", content[position : position + 24])
+    return ascii(word[1].decode("latin-1") if word else "")
 
 
 def not_a_number(content: bytes, position: int) -> ScanError:

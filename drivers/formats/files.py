@@ -113,14 +113,6 @@ def is_companion(path: Path | str) -> bool:
         return False
 
 
-def is_texture(path: Path | str) -> bool:
-    return is_companion(path)
-
-
-def sidecars(path: Path | str) -> list[Path]:
-    return __import__("importlib").import_module(f"{__package__}.companions").sidecars(path)
-
-
 def is_depth_folder(folder: PurePath) -> bool:
     """Whether a folder's name says that it holds a dataset's depth images, as `depth` and `aligned_depth` do."""
     return not {"depth", "depths"}.isdisjoint(words_of(folder.name))

@@ -142,15 +142,17 @@ def _check_counts(document: Any) -> None:
 
 
 def _buffer(file: ReaderInput, buffer: Any, binary: bytes | memoryview) -> bytes | memoryview:
-    data: bytes | memoryview | None
+    data: bytes | memoryview
     if (address := buffer.get("uri")) is None:
         data = binary
     elif address.startswith("data:"):
         data = base64.b64decode(address.partition(",")[2])
     elif (name := contained_name(unquote(address))) is None:
         raise ScanError(f"its geometry is at {address[:80]!r}, outside its folder; export it as GLB")
-    elif (data := file.companion(name)) is None:
+    elif name not in file.companions:
         raise IncompleteScanError(f"its geometry is in {name[:80]!r}, which is not beside it; copy that too")
+    else:
+        data = file.companions[name]
     if len(data) < buffer["byteLength"]:
         raise cut_short(f"a buffer holds {len(data):,} of {buffer['byteLength']:,} bytes")
     return data

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nasion.drivers.formats.base import ReaderInput
-from nasion.drivers.formats.camera_text import Fields, fields_of
+from nasion.drivers.formats.camera_text import CONFLICT, Fields, fields_of
 from nasion.drivers.formats.companions import camera_names, own_camera_names
 from nasion.drivers.formats.errors import IncompleteScanError, ScanError
 from nasion.drivers.formats.files import plain_name, words_of
@@ -69,6 +69,8 @@ class CameraFile:
         return int(self.number(f"{prefix}height", 1, 1e6)), int(self.number(f"{prefix}width", 1, 1e6))
 
     def camera(self) -> Camera:
+        if CONFLICT in self.fields:
+            raise ScanError(f"{self.title} gives two values for {self.fields[CONFLICT][:40]!a}; keep one")
         values = self
         if key := self._matrix():
             matrix = self.numbers(key, 9)
@@ -163,9 +165,9 @@ def _first_camera(file: ReaderInput, names: list[str]) -> tuple[CameraFile | Non
     """The first of these companions that holds a camera, and the last before it that holds none."""
     other = None
     for name in names:
-        if (content := file.companion(name)) is not None:
+        if name in file.companions:
             title = f"its camera file {name!r}"
-            found = CameraFile.of(title, fields_of(title, content))
+            found = CameraFile.of(title, fields_of(title, file.companions[name]))
             if found.has_camera():
                 return found, other
             other = found

@@ -22,9 +22,9 @@ from nasion.pipeline.views.false_colour import is_false_colour
 def picture_of(file: ReaderInput, image: RangeImage, camera_file: CameraFile) -> Picture | None:
     """The first usable picture among a depth image's companions. `image` still has its lens's distortion."""
     for name in picture_names(file.name):
-        with file.optional(f"its picture {name!r}"):
-            if (content := file.companion(name)) is not None:
-                return _picture(file, name, content, image, camera_file)
+        if name in file.companions:
+            with file.optional(f"its picture {name!r}"):
+                return _picture(file, name, file.companions[name], image, camera_file)
     return None
 
 

@@ -10,9 +10,9 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from nasion.drivers.formats.base import Geometry, ReaderInput
-from nasion.drivers.formats.companions import is_present
+from nasion.drivers.formats.companions import CompanionFiles
 from nasion.drivers.formats.errors import DamagedScanError, IncompleteScanError, ScanError, cut_short
-from nasion.drivers.formats.files import DEPTH_SUFFIXES, READERS, suffix_of, unreadable_cause
+from nasion.drivers.formats.files import READERS, suffix_of, unreadable_cause
 from nasion.drivers.formats.parsing import limits
 from nasion.drivers.formats.parsing.loading import load, unpacked
 from nasion.pipeline.conventions import MM_PER_UNIT, VIEWS, mm_per_unit
@@ -55,8 +55,8 @@ def read_scan(
         with file_errors("it cannot be opened"):
             content = load(file)
         camera = None if intrinsics is None else partial(_load_camera, Path(intrinsics))
-        companion = partial(_load_companion, file)
-        return _read(ReaderInput(file, content, companion, chosen_units(units), camera, pictures), view, mirrored)
+        companions = CompanionFiles(file)
+        return _read(ReaderInput(file, content, companions, chosen_units(units), camera, pictures), view, mirrored)
 
 
 def read_bytes(
@@ -74,7 +74,7 @@ def read_bytes(
     with _naming(name):
         limits.FILE_BYTES.check(len(content))
         camera = None if intrinsics is None else lambda: intrinsics
-        file = ReaderInput(PurePath(name), bytes(content), (sidecars or {}).get, chosen_units(units), camera, pictures)
+        file = ReaderInput(PurePath(name), bytes(content), sidecars or {}, chosen_units(units), camera, pictures)
         return _read(file, view, mirrored)
 
 
@@ -139,13 +139,6 @@ def _reader_of(file: ReaderInput) -> str:
 def _load_camera(path: Path) -> bytes:
     with file_errors(f"its camera file {path} cannot be opened"):
         return load(path, limits.CAMERA_BYTES)
-
-
-def _load_companion(scan: Path, name: str) -> bytes | None:
-    if not is_present(scan, name, named=suffix_of(scan) not in DEPTH_SUFFIXES):
-        return None
-    with file_errors(f"{name!r} cannot be opened"):
-        return load(scan.parent / name)
 
 
 @contextmanager

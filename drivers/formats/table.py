@@ -14,35 +14,41 @@ from nasion.pipeline.support.arrays import Floats
 
 # No list of points has this many columns without a header, and no narrower image shows a face.
 _FEWEST_COLUMNS = 32
-_NUMBER = re.compile(rb"\d[\d.]*(?:[eE][-+]?\d+)?|nan|inf", re.IGNORECASE)
-_POINT_HEADER = re.compile(rb"(?i)(?<![a-z])x(?![a-z]).{1,400}?(?<![a-z])y(?![a-z]).{1,400}?(?<![a-z])z(?![a-z])")
-_WORD = re.compile(rb"(?i)(?!nan|inf)(?<![\w.])[a-z]")
-_LINE = re.compile(rb"[\r\n]([^\r\n]*[^\r\n,; \t][^\r\n]*)")
+_MOST_TITLE_LINES = 50
+_POINT_HEADER = re.compile(rb"(?i)(?<![a-z])x(?![a-z]).{1,200}?(?<![a-z])y(?![a-z]).{1,200}?(?<![a-z])z(?![a-z])")
+_NUMBER = re.compile(rb"[-+]?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_NEXT_ROW = re.compile(rb"[\r\n]([^\r\n\d]*+\d[^\r\n]*)")
 
 
 def read(file: ReaderInput) -> Geometry | RangeImage:
     text = file.text()
-    middle = _LINE.search(text, len(text) // 2) or _LINE.search(b"\n" + text[:4096])
-    row = middle[1][: 2**16] if middle else b""
-    delimiter = next((mark for mark in (b";", b"\t", b"|") if mark in row), b" " if b" " in row.strip() else b",")
-    if b", " in row or b'","' in row:
-        delimiter = b","
-    cells = len(row.split()) if delimiter == b" " else row.count(delimiter) + 1
-    if cells < _FEWEST_COLUMNS or _POINT_HEADER.search(text[:4096]):
+    middle = _NEXT_ROW.search(text, len(text) // 2) or _NEXT_ROW.search(b"\n" + text[: 2**16])
+    row = middle[1][: 2**16].strip(b" ") if middle else b""
+    delimiter = _delimiter_of(row)
+    cells = row.split() if delimiter == b" " else row.rstrip(delimiter).split(delimiter)
+    if len(cells) < _FEWEST_COLUMNS or _POINT_HEADER.search(text[:4096]):
         return point_list.read(file)
+    limits.PIXELS.check(len(cells) * max(text.count(b"\n"), text.count(b"\r")) // 2)
     return depth_image(file, _grid(text, delimiter))
 
 
+def _delimiter_of(row: bytes) -> bytes:
+    """Commas come last, since they may be decimal. A stray blank or tab parts nothing."""
+    if row.count(b", ") + row.count(b'","') >= _FEWEST_COLUMNS // 2:
+        return b","
+    return next((mark for mark in (b";", b"\t", b"|", b" ") if row.count(mark) >= _FEWEST_COLUMNS // 2), b",")
+
+
 def _grid(text: bytes, delimiter: bytes) -> Floats:
-    """The depths (rows, columns), without a title or the row and column numbers that pandas and R add."""
-    lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith(b"#")]
-    rows = [_plain(line, delimiter) for line in lines]
-    while rows and (_WORD.search(rows[0]) or _is_short(rows[0]) or _counts_up(rows[0])):
-        del rows[0]
-    while rows and not lines[-1].strip(delimiter + b' "') and len(rows) > 1:
-        del rows[-1], lines[-1]
-    body = b"\n".join([*rows, b""])
-    values, starts = numbers.rows(body)
+    """The depths (rows, columns), without a title, or the row and column numbers that pandas and R add."""
+    # Lines that are left out stay as empty ones, so that messages count lines as an editor does.
+    rows = [_with_commas(line.partition(b"#")[0], delimiter) for line in text.splitlines()]
+    titles = next((i for i, row in enumerate(rows[:_MOST_TITLE_LINES]) if _holds_depths(row)), 0)
+    rows[:titles] = [b""] * titles
+    # Empty cells mean "not measured" if some stand among numbers. Otherwise a spreadsheet padded the table with them.
+    if any(b",," in b"," + row.rstrip(b",") for row in rows):
+        rows = [row and b",".join(cell or b"nan" for cell in row.split(b",")) for row in rows]
+    values, starts = numbers.rows(b"\n".join([*rows, b""]))
     limits.PIXELS.check(len(values))
     lengths = np.diff(starts)
     if len(lengths) < 2:
@@ -51,31 +57,28 @@ def _grid(text: bytes, delimiter: bytes) -> Floats:
         if uneven[0] == len(lengths) - 1 and lengths[-1] < lengths[0]:
             raise endings.half_line()
         raise damaged(f"row {uneven[0] + 1} has {lengths[uneven[0]]} depths, and the first has {lengths[0]}")
+    if len(lengths) == 3:
+        raise ScanError("it has only three long rows; if they are x, y and z, save it with a point on each line")
     grid = values.reshape(len(lengths), -1)
-    if grid[0, 0] in (0, 1) and (np.diff(grid[:, 0]) == 1).all():
-        grid = grid[:, 1:]
-    if (grid < 0).mean() > 0.5 and len(np.unique(grid[grid < 0])) > 1:
-        raise ScanError("its rows are too long for points, but most of its numbers are negative, which no depth is")
-    return grid
+    has_row_numbers = grid[0, 0] in (0, 1) and (np.diff(grid[:, 0]) == 1).all()
+    return grid[:, 1:] if has_row_numbers else grid
 
 
-def _plain(line: bytes, delimiter: bytes) -> bytes:
-    """A row as numbers with decimal points, parted by commas. An empty cell means that nothing was measured."""
+def _with_commas(line: bytes, delimiter: bytes) -> bytes:
+    """A line with decimal points, no quotes, and a bare comma between its cells."""
     if b'"' in line:
         line = re.sub(rb'"([^"]*)"', lambda cell: cell[1].replace(b",", b"."), line)
+    if delimiter == b" ":
+        return b",".join(line.replace(b",", b".").split())
     if delimiter != b",":
-        line = line.replace(b",", b".").replace(delimiter, b" " if delimiter == b" " else b",")
-    if b",," in line or line.startswith(b","):
-        line = b",".join(cell.strip() or b"nan" for cell in line.split(b","))
-    elif line.endswith(b","):
-        line += b"nan"
-    return line
+        line = line.replace(b",", b".").replace(delimiter, b",")
+    return b",".join(cell.strip() for cell in line.split(b",")) if b" " in line else line
 
 
-def _is_short(row: bytes) -> bool:
-    return len(_NUMBER.findall(row)) < _FEWEST_COLUMNS
-
-
-def _counts_up(row: bytes) -> bool:
-    cells = row.removeprefix(b"nan").replace(b",", b" ").split()
-    return any(cells == [b"%d" % number for number in range(first, first + len(cells))] for first in (0, 1))
+def _holds_depths(row: bytes) -> bool:
+    """False for a title, a blank line, and a row of column names or numbers."""
+    cells = row.split(b",")
+    filled = [cell for cell in cells if cell]
+    counts_up = any(filled == [b"%d" % (first + i) for i in range(len(filled))] for first in (0, 1))
+    is_numeric = sum(map(bool, map(_NUMBER.fullmatch, filled))) >= 0.9 * len(filled)
+    return len(cells) >= _FEWEST_COLUMNS and is_numeric and not (filled and counts_up)

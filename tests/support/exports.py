@@ -1,9 +1,11 @@
 """Scans as other programs write them, for tests and benchmarks. None of it uses nasion's own writers."""
 
+import base64
 import gzip
 import json
 import struct
 from io import BytesIO
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
@@ -94,7 +96,11 @@ def gltf_parts(points, triangles):
 
 def glb(points, triangles, **changes):
     document, binary = gltf_parts(points, triangles)
-    text = json.dumps(document | changes).encode()
+    return _glb_of(document | changes, binary)
+
+
+def _glb_of(document, binary):
+    text = json.dumps(document).encode()
     text += b" " * (-len(text) % 4)
     body = struct.pack("<I4s", len(text), b"JSON") + text + struct.pack("<I4s", len(binary), b"BIN") + binary
     return struct.pack("<4sII", b"glTF", 2, 12 + len(body)) + body
@@ -140,6 +146,163 @@ def bosphorus(grid):
     return header + planes.transpose(2, 0, 1).astype("<f8").tobytes()
 
 
+def exr(channels):
+    import OpenEXR
+
+    stream = BytesIO()
+    OpenEXR.File({"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}, channels).write(stream)
+    return stream.getvalue()
+
+
+def three_mf(points, triangles, unit="millimeter"):
+    vertices = lines('<vertex x="%.7g" y="%.7g" z="%.7g"/>', points)
+    faces = lines('<triangle v1="%d" v2="%d" v3="%d"/>', triangles)
+    model = (
+        f'<model unit="{unit}" xmlns="http://schemas.microsoft.com/3dmanufacturing/core/2015/02"><resources>'
+        f'<object id="1" type="model"><mesh><vertices>{vertices}</vertices><triangles>{faces}</triangles></mesh>'
+        '</object></resources><build><item objectid="1"/></build></model>'
+    )
+    stream = BytesIO()
+    with ZipFile(stream, "w", ZIP_DEFLATED) as archive, archive.open("3D/3dmodel.model", "w") as member:
+        member.write(model.encode())
+    return stream.getvalue()
+
+
+def camera_files(camera, columns, rows, distortion):
+    """One camera as each program saves it, by the name that it has beside a depth image `a.*`."""
+    fx, fy, cx, cy = map(float, camera.as_array())
+    matrix = [fx, 0, cx, 0, fy, cy, 0, 0, 1]
+    count = len(distortion)
+    return {
+        "camera_info.yaml": (
+            f"image_width: {columns}\nimage_height: {rows}\ncamera_name: depth\n"
+            f"camera_matrix:\n  rows: 3\n  cols: 3\n  data: {matrix}\ndistortion_model: plumb_bob\n"
+            f"distortion_coefficients:\n  rows: 1\n  cols: {count}\n  data: {distortion}\n"
+        ),
+        "a.yaml": (
+            f"header:\n  frame_id: depth\nheight: {rows}\nwidth: {columns}\ndistortion_model: plumb_bob\nd:\n"
+            + lines("- %r\n", distortion)
+            + "k:\n"
+            + lines("- %r\n", matrix)
+            + "binning_x: 0\nroi:\n  height: 0\n  width: 0\n  do_rectify: false\n---\n"
+        ),
+        "a_camera.yml": (
+            f"%YAML:1.0\n---\ncameraMatrix: !!opencv-matrix\n   rows: 3\n   cols: 3\n   dt: d\n   data: {matrix}\n"
+            f"distCoeffs: !!opencv-matrix\n   rows: {count}\n   cols: 1\n   dt: d\n   data: {distortion}\n"
+        ),
+        "a_camera.xml": (
+            '<?xml version="1.0"?>\n<opencv_storage>\n<camera_matrix type_id="opencv-matrix">'
+            f"<rows>3</rows><cols>3</cols><dt>d</dt><data>\n{lines('%.16e ', matrix)}</data></camera_matrix>\n"
+            f'<distortion_coefficients type_id="opencv-matrix"><rows>{count}</rows><cols>1</cols><dt>d</dt>'
+            f"<data>{lines('%r ', distortion)}</data></distortion_coefficients>\n</opencv_storage>\n"
+        ),
+        "intrinsics.json": json.dumps(
+            {"fx": fx, "fy": fy, "ppx": cx, "ppy": cy, "model": "distortion.brown_conrady", "coeffs": distortion}
+        ),
+        "a.json": json.dumps(
+            {"fx": fx, "fy": fy, "cx": cx, "cy": cy}
+            | dict(zip(["k1", "k2", "p1", "p2", "k3"], distortion, strict=True))
+        ),
+    }
+
+
+def _vrml_image(pixels, alpha=False):
+    values = pixels[::-1].reshape(-1, 3)
+    words = lines("0x%02X%02X%02X" + "FF" * alpha + "\n", values)
+    return f"image {pixels.shape[1]} {pixels.shape[0]} {3 + alpha}\n{words}"
+
+
+def _vrml_indices(polygons):
+    return "[\n" + lines("%d, " * polygons.shape[1] + "-1,\n", polygons) + "]"
+
+
+def textured_vrml1(points, polygons, places, pixels, inline=True):
+    """The texture coordinates are in reverse order, so they need their own indices."""
+    image = _vrml_image(pixels) if inline else 'filename "skin.png"'
+    text = (
+        f"#VRML V1.0 ascii\nSeparator {{ Texture2 {{ {image} wrapS CLAMP }}\n"
+        f"TextureCoordinate2 {{ point [ {lines('%.6f %.6f, ', places[::-1])} ] }}\n"
+        f"Coordinate3 {{ point [ {lines('%.3f %.3f %.3f, ', points)} ] }}\n"
+        f"IndexedFaceSet {{ coordIndex {_vrml_indices(polygons)}\n"
+        f"textureCoordIndex {_vrml_indices(len(places) - 1 - polygons)} }} }}\n"
+    )
+    return {"a.wrl": text.encode()} | ({} if inline else {"skin.png": picture(pixels, "PNG")})
+
+
+def textured_vrml2(points, polygons, places, pixels, inline=True, number="%.3f"):
+    image = f"PixelTexture {{ {_vrml_image(pixels, True)} }}" if inline else 'ImageTexture { url [ "maps/skin.jpg" ] }'
+    text = (
+        f"#VRML V2.0 utf8\nShape {{ appearance Appearance {{ texture {image} }} geometry IndexedFaceSet {{\n"
+        f"coord Coordinate {{ point [ {lines(f'{number} {number} {number},' + chr(10), points)} ] }}\n"
+        f"texCoord TextureCoordinate {{ point [ {lines('%.6f %.6f,' + chr(10), places)} ] }}\n"
+        f"coordIndex {_vrml_indices(polygons)} texCoordIndex {_vrml_indices(polygons)} }} }}\n"
+    )
+    return {"a.wrl": text.encode()} | ({} if inline else {"maps/skin.jpg": picture(pixels, "JPEG")})
+
+
+def textured_obj(points, polygons, places, pixels):
+    """Two materials. The second's image is upside down, and its polygons count their coordinates from the end."""
+    first, second = np.array_split(polygons, 2)
+    face = "f" + " %d/%d/1" * polygons.shape[1] + "\n"
+    text = (
+        "mtllib my materials.mtl\nvn 0 0 1\n"
+        + lines("v %.3f %.3f %.3f\n", points)
+        + lines("vt %.6f %.6f 0\n", np.concatenate([places, places * (1, -1) + (0, 1)]))
+        + ("usemtl upper\n" + lines(face, np.stack([first + 1, first + 1], axis=2)))
+        + ("usemtl lower half\n" + lines(face, np.stack([second + 1, second - len(places)], axis=2)))
+    )
+    materials = (
+        "newmtl lower half\r\n\tmap_Kd C:\\Scans\\lower half.png\r\n"
+        "newmtl upper\r\nmap_Bump absent.png\r\nmap_Kd -s 1 1 1 -clamp on maps\\upper.png\r\n"
+    )
+    images = {"lower half.png": picture(pixels[::-1], "PNG"), "maps/upper.png": picture(pixels, "PNG")}
+    return {"a.obj": text.encode(), "my materials.mtl": materials.encode()} | images
+
+
+def textured_ply(points, triangles, places, pixels, binary=True):
+    """As MeshLab writes it."""
+    header = (
+        f"ply\nformat {PLY_ENCODINGS['<' * binary]} 1.0\ncomment TextureFile skin.png\nelement vertex {len(points)}\n"
+        f"property float x\nproperty float y\nproperty float z\nelement face {len(triangles)}\n"
+        "property list uchar int vertex_indices\nproperty list uchar float texcoord\nend_header\n"
+    )
+    corners = places[triangles].reshape(-1, 6)
+    faces = np.empty(len(triangles), "u1, 3<i4, u1, 6<f4")
+    faces["f0"], faces["f1"], faces["f2"], faces["f3"] = 3, triangles, 6, corners
+    text = xyz(points) + lines("3 %d %d %d 6" + " %.6f" * 6 + "\n", np.column_stack([triangles, corners])).encode()
+    body = points.astype("<f4").tobytes() + faces.tobytes() if binary else text
+    return {"a.ply": header.encode() + body, "skin.png": picture(pixels, "PNG")}
+
+
+def textured_gltf(points, triangles, places, pixels, image_in="buffer"):
+    document, binary = gltf_parts(points, triangles)
+    png = picture(pixels, "PNG")
+    for block in (places * (1, -1) + (0, 1)).astype("<f4").tobytes(), png + bytes(-len(png) % 4):
+        document["bufferViews"].append({"buffer": 0, "byteOffset": len(binary), "byteLength": len(block)})
+        binary += block
+    document["buffers"] = [{"byteLength": len(binary)}]
+    document["accessors"].append({"bufferView": 2, "componentType": 5126, "count": len(places), "type": "VEC2"})
+    document["meshes"][0]["primitives"][0] |= {"attributes": {"POSITION": 0, "TEXCOORD_0": 2}, "material": 0}
+    document["materials"] = [{"pbrMetallicRoughness": {"baseColorTexture": {"index": 0}}}]
+    document["textures"] = [{"source": 0}]
+    address = "my%20skin.png" if image_in == "file" else "data:image/png;base64," + base64.b64encode(png).decode()
+    document["images"] = [{"bufferView": 3} if image_in == "buffer" else {"uri": address}]
+    return {"a.glb": _glb_of(document, binary)} | ({"my skin.png": png} if image_in == "file" else {})
+
+
+# Each takes points, triangles, the points' texture coordinates and a picture, and gives files by name, the scan first.
+TEXTURED = {
+    "VRML 1.0, inline": textured_vrml1,
+    "VRML 1.0, beside": lambda *mesh: textured_vrml1(*mesh, inline=False),
+    "VRML 2.0, inline": textured_vrml2,
+    "VRML 2.0, beside": lambda *mesh: textured_vrml2(*mesh, inline=False),
+    "OBJ": textured_obj,
+    "binary PLY": textured_ply,
+    "text PLY": lambda *mesh: textured_ply(*mesh, binary=False),
+    "GLB": textured_gltf,
+    "GLB, address with data": lambda *mesh: textured_gltf(*mesh, image_in="address"),
+    "GLB, beside": lambda *mesh: textured_gltf(*mesh, image_in="file"),
+}
 # By file name; each takes points and triangles.
 MESHES = {
     "version1.wrl": vrml1,

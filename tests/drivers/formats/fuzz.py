@@ -1,5 +1,6 @@
-"""Seeded fuzzing of every reader and of the views: NUMBA_BOUNDSCHECK=1 python -m tests.formats.fuzz CASES [SEED].
+"""Seeded fuzzing of every reader and of the views.
 
+Run it as NUMBA_BOUNDSCHECK=1 python -m tests.drivers.formats.fuzz CASES [SEED].
 Set XDG_CACHE_HOME to an empty folder, or the loops come from the cache without their checks.
 """
 
@@ -14,7 +15,10 @@ import numpy as np
 from nasion.drivers import ScanError
 from nasion.drivers.formats.read import read_bytes
 from nasion.pipeline import Camera, Mesh, RangeImage
-from nasion.pipeline.views import is_single_view, range_images
+from nasion.pipeline.conventions import DIRECTIONS
+from nasion.pipeline.views import is_single_view, range_images, vertex_colours
+from nasion.pipeline.views.drawing import MOST_PIXELS
+from nasion.pipeline.views.viewpoints import direction_of
 from tests.support import exports
 
 SIDECARS = {"intrinsics.json": b'{"fx": 90, "fy": 90, "cx": 9, "cy": 9, "mm_per_unit": 1}'}
@@ -47,7 +51,24 @@ def samples():
         "depth.tif": exports.picture(depth, "TIFF"),
         "depth.pgm": exports.picture(depth, "PPM"),
         "depth.npy": exports.npy(depth),
+        "depth.exr": exports.exr({"R": image.depth_mm}),
+        "scan.3mf": exports.three_mf(points, triangles),
+        "records.npy": exports.npy(points.astype("<f4").view("<f4,<f4,<f4").ravel()),
     }
+
+
+def coloured_samples():
+    """Files with textures or colours, and depth images with each kind of camera file: (name, content, sidecars)."""
+    y, x = np.mgrid[-3:3, -20:20]
+    image = RangeImage((800 + (x**2 + y**2) * 0.3).astype(np.float32), Camera(90, 90, 20, 3))
+    points, triangles = image.points(), image.triangles()
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 40, 3), np.uint8)
+    meshes = (export(points, triangles, points[:, :2] % 1, pixels) for export in exports.TEXTURED.values())
+    found = [(*next(iter(files.items())), files) for files in meshes]
+    grid = exports.lines("%d," * 39 + "%d\n", image.depth_mm).encode()
+    for name, text in exports.camera_files(image.camera, 40, 6, [0.1, 0, 0, 0, 0]).items():
+        found.append(("a.csv", grid, {name: text.encode(), "a_color.png": exports.picture(pixels, "PNG")}))
+    return found
 
 
 def mutated(content, rng):
@@ -71,21 +92,39 @@ def mutated(content, rng):
     return content
 
 
+def check_views(scan):
+    images = range_images(scan)
+    for image in images:
+        rotation = image.transform[:3, :3]
+        assert np.allclose(rotation @ rotation.T, np.eye(3)) and np.isfinite(image.transform).all()
+        assert image.depth_mm.size <= 4 * MOST_PIXELS and np.isfinite(image.camera.as_array()).all()
+    if not is_single_view(scan):
+        assert len({direction_of(image) for image in images}) == len(DIRECTIONS)
+    if isinstance(scan, Mesh) and (colours := vertex_colours(scan)) is not None:
+        assert colours.shape == scan.points.shape
+
+
 def run(cases, seed):
-    files, counts = samples(), {"read": 0, "refused": 0}
+    files = samples()
+    scans = [(name, files[name], SIDECARS) for name in [*files, "scene.wrl", "scene.wrl"]] + coloured_samples()
+    counts = {"read": 0, "refused": 0}
     for case in range(cases):
         rng = random.Random(f"{seed} {case}")
-        name = rng.choice([*files, "scene.wrl", "scene.wrl"])
+        name, content, sidecars = rng.choice(scans)
+        if sidecars is SIDECARS or (victim := rng.choice([name, *sidecars])) == name:
+            content = mutated(content, rng)
+        else:
+            sidecars = sidecars | {victim: mutated(sidecars[victim], rng)}
         try:
-            scan = read_bytes(name, mutated(files[name], rng), SIDECARS, rng.choice([None, "mm"]))
+            scan = read_bytes(name, content, sidecars, rng.choice([None, "mm"]))
             if isinstance(scan, Mesh):
                 assert (
                     np.isfinite(scan.points).all()
                     and ((scan.triangles >= 0) & (scan.triangles < len(scan.points))).all()
                 )
             if case % 4 == 0:
-                assert is_single_view(scan) in (True, False)
-                assert all(np.isfinite(image.depth_mm).all() for image in range_images(scan))
+                check_views(scan)
+            assert all(warning.isprintable() for warning in scan.warnings)
             counts["read"] += 1
         except ScanError as refusal:
             assert refusal.cause.isprintable()

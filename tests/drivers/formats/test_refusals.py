@@ -51,7 +51,7 @@ def test_an_obj_file_is_held_to_the_counts_in_its_header(read, patch):
 
 @pytest.mark.parametrize(
     "name",
-    sorted(SAMPLES.keys() - {"binary.pcd", "compressed.pcd", "points.npy", "depth.npy", "depth.pgm", "depth.tif"}),
+    sorted(name for name in SAMPLES.keys() - {"binary.pcd", "compressed.pcd", "depth.pgm", "depth.tif"} if not name.endswith(".npy")),
 )
 def test_a_copy_that_is_not_filled_in_yet(name):
     content = SAMPLES[name]
