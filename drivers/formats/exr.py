@@ -1,5 +1,6 @@
 """OpenEXR depth images, as Record3D and renderers write them."""
 
+from contextlib import redirect_stdout
 from io import BytesIO
 from typing import Any
 
@@ -25,7 +26,9 @@ def read(file: ReaderInput) -> RangeImage:
             pixels = (int(last[0]) - int(first[0]) + 1) * (int(last[1]) - int(first[1]) + 1)
             limits.PIXELS.check(pixels)
             limits.UNPACKED_BYTES.check(4 * pixels * len(part.header["channels"]))
-        channels = OpenEXR.File(BytesIO(file.content), separate_channels=True).channels()
+        # The library prints its complaints, which would end up among a command's results.
+        with redirect_stdout(None):
+            channels = OpenEXR.File(BytesIO(file.content), separate_channels=True).channels()
     except (ScanError, MemoryError):
         raise
     except Exception as error:
