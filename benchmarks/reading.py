@@ -1,6 +1,8 @@
 """Reading scan files, side by side with the other readers of each format: python -m benchmarks.reading [PART]...
 
-Parts: vrml (against VTK), name (a 25 MB file to a name), growth (time and memory by size), formats (against the rest).
+Parts: vrml (against VTK), name (a Vivid's 640 × 480 export to a name, plain and textured, against VTK only reading it),
+formats (nasion's own PNG and mesh readers against the libraries that could replace them), and, only when asked for,
+growth (time and memory by size).
 Files are simulated and in the page cache. Times are the median CPU time of several runs, on one thread.
 """
 
@@ -21,8 +23,9 @@ import numpy as np
 
 from nasion.drivers import read_scan, write_scan
 from nasion.drivers.simulator import Scene, Simulator, Subject
-from nasion.pipeline import RangeImage
+from nasion.pipeline import Picture, RangeImage
 from nasion.pipeline.views import range_images
+from nasion.pipeline.views.colouring import places_in_picture
 from tests.support import exports
 
 Row = dict[str, Any]
@@ -41,7 +44,7 @@ print(peak() - before)
 
 def usual_ms(work: Callable[[], object], runs: int = 12, clock: Callable[[], float] = time.process_time) -> float:
     times: list[float] = []
-    while len(times) < runs and (len(times) < 4 or sum(times) < 1.5):
+    while len(times) < runs and (len(times) < 3 or sum(times) < 0.5):
         start = clock()
         work()
         times.append(clock() - start)
@@ -61,6 +64,25 @@ def write_vrml2(path: Path, image: RangeImage, distortion: float = 0.0) -> Path:
     points = image.points() * VIVID_AXES
     points[:, :2] *= 1 + distortion * np.square(points[:, :2] / points[:, 2:]).sum(axis=1, keepdims=True)
     path.write_bytes(exports.vrml2(points, image.quads(), "%.6f", coloured=False))
+    return path
+
+
+def with_picture(image: RangeImage) -> RangeImage:
+    """A scan with a picture of its own size: skin-coloured shading, with a camera's noise."""
+    down, across = np.gradient(image.depth_mm)
+    light = 1 / np.sqrt(1 + down**2 + across**2) + np.random.default_rng(0).normal(0, 0.03, down.shape)
+    pixels = (light.clip(0, 1)[..., None] * (230, 180, 150)).astype(np.uint8)
+    return replace(image, picture=Picture.registered(pixels, pixels.shape, image.camera))
+
+
+def write_textured_vrml2(path: Path, image: RangeImage, inline: bool) -> Path:
+    places = places_in_picture(image, image.picture)
+    mesh = image.points() * VIVID_AXES, image.quads(), places, image.picture.pixels
+    files = exports.textured_vrml2(*mesh, inline=inline, number="%.6f")
+    path.write_bytes(files.pop("a.wrl"))
+    for name, content in files.items():
+        (path.parent / name).parent.mkdir(exist_ok=True)
+        (path.parent / name).write_bytes(content)
     return path
 
 
@@ -96,7 +118,7 @@ def name(folder: Path) -> Iterator[Row]:
     detector, simulator = Detector(), Simulator()
     with Gallery(folder / "gallery", create=True) as gallery:
         for person in range(1, 11):
-            faces = detector.detect(simulator.scan(Scene((Subject(person),)), seed=person).image)
+            faces = detector.detect(with_picture(simulator.scan(Scene((Subject(person),)), seed=person).image))
             enrol(gallery, f"sim-{person:02}", faces[:1], force=True)
         identifier = Identifier(gallery.snapshot("default"))
         names = gallery.names()
@@ -104,15 +126,23 @@ def name(folder: Path) -> Iterator[Row]:
     def to_name(path: Path) -> str | None:
         return names.get(identifier.identify(detector.detect(read_scan(path))[0]).person_id or "")
 
-    for lens, distortion in ("pinhole", 0.0), ("distorted", 0.5):
-        path = write_vrml2(folder / "scan.wrl", full_scan(307_200), distortion)
+    image = full_scan(307_200)
+    writers = {
+        "plain": partial(write_vrml2, image=image),
+        "plain, distorted lens": partial(write_vrml2, image=image, distortion=0.5),
+        "inline texture": partial(write_textured_vrml2, image=with_picture(image), inline=True),
+        "texture beside": partial(write_textured_vrml2, image=with_picture(image), inline=False),
+    }
+    for export, write in writers.items():
+        path = write(folder / "scan.wrl")
         ours, theirs = usual_ms(partial(to_name, path)), usual_ms(partial(vtk_read, path))
         stages = {
             "read_ms": usual_ms(partial(read_scan, path)),
             "view_ms": usual_ms(partial(range_images, read_scan(path))),
         }
-        row = {"lens": lens, "file_mb": megabytes(path), "right_name": to_name(path) == "sim-01", **stages}
-        yield row | {"to_name_ms": ours, "vtk_read_ms": theirs, "share_of_vtk": round(ours / theirs, 2)}
+        row = {"export": export, "file_mb": megabytes(path), "right_name": to_name(path) == "sim-01", **stages}
+        row["evidence"] = identifier.identify(detector.detect(read_scan(path))[0]).evidence
+        yield row | {"to_name_ms": ours, "vtk_read_ms": theirs, "times": round(theirs / ours, 1)}
 
 
 def growth(folder: Path) -> Iterator[Row]:
@@ -146,6 +176,9 @@ def formats(folder: Path) -> Iterator[Row]:
     for points in 15_000, 307_200:
         image = full_scan(points)
         for file, readers in peers.items():
+            # The libraries take seconds over large text files, where their rate is the same as over small ones.
+            if points > 15_000 and file not in ("little.ply", "binary.stl", "binary.pcd", "depth.png"):
+                continue
             if export := (exports.MESHES | exports.CLOUDS).get(file):
                 (folder / file).write_bytes(export(image.points(), image.triangles()))
             else:
@@ -162,7 +195,7 @@ def formats(folder: Path) -> Iterator[Row]:
 
 def main() -> None:
     parts = {part.__name__: part for part in (vrml, name, growth, formats)}
-    for part in sys.argv[1:] or parts:
+    for part in sys.argv[1:] or ["vrml", "name", "formats"]:
         with tempfile.TemporaryDirectory() as folder:
             for row in parts[part](Path(folder)):
                 print(json.dumps({"benchmark": f"reading.{part}", **row}), flush=True)

@@ -20,6 +20,7 @@ from tests.support import exports
 SAMPLES = fuzz.samples()
 # These say neither how much they hold nor where they end.
 UNCOUNTED = {"scan.obj", "scan.xyz", "scan.asc", "scan.csv"}
+MAY_END_IN_ZEROS = {"binary.pcd", "compressed.pcd", "points.npy", "records.npy", "depth.npy", "depth.pgm", "depth.tif"}
 
 
 @pytest.mark.parametrize("name", sorted(SAMPLES.keys() - UNCOUNTED - {"scene.wrl"}))
@@ -51,7 +52,7 @@ def test_an_obj_file_is_held_to_the_counts_in_its_header(read, patch):
 
 @pytest.mark.parametrize(
     "name",
-    sorted(name for name in SAMPLES.keys() - {"binary.pcd", "compressed.pcd", "depth.pgm", "depth.tif"} if not name.endswith(".npy")),
+    sorted(SAMPLES.keys() - MAY_END_IN_ZEROS),
 )
 def test_a_copy_that_is_not_filled_in_yet(name):
     content = SAMPLES[name]

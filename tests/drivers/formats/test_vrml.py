@@ -135,7 +135,7 @@ def test_names_packing_and_line_ends(read, name, ending):
         (SHAPE.replace("2 3 ]", "2 4294967296 ]"), "out of range"),
         (SHAPE.replace("2 3 ]", "2 2.5 ]"), "'2.5'"),
         (SHAPE.replace("0 1 0 ]", "0 1 ]"), "three coordinates"),
-        (SHAPE.replace("2 1 0", "2 1 O"), "line 2 has 'O,'"),
+        (SHAPE.replace("2 1 0", "2 1 O"), "line 2 has 'O'"),
         (f"Transform {{ scale 2 children {SHAPE} }}", "does not hold 3 numbers"),
         (f"{SHAPE} USE Nothing {SHAPE}", "'Nothing', which is not defined"),
     ],
