@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 HEADS ?= ../shared/data/heads
 REAL_FRAMES ?= $(wildcard ../shared/data/two-people/*.png)
-BENCHMARKS ?= reading people station history dashboard replay export sinks kills hosts soak
+BENCHMARKS ?= reading people station history dashboard replay sinks kills hosts soak
 LEARN := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m training
 
 .PHONY: demo test lint models bench
@@ -24,8 +24,8 @@ lint: .venv/installed-test
 models: .venv/installed-train
 	rm -rf build/training
 	$(LEARN).head --heads $(HEADS)
-	$(LEARN).face_points
 	$(LEARN).template --heads $(HEADS)
+	$(LEARN).face_points
 	$(LEARN).corpus --heads $(HEADS)
 	$(LEARN).detector
 	$(LEARN).charts --heads $(HEADS)
@@ -39,6 +39,7 @@ bench: .venv/installed-test .venv/installed-bench
 	$(BIN)/python -m benchmarks.accuracy $(wildcard $(HEADS))
 	$(BIN)/python -m benchmarks.colombo $(addprefix --heads ,$(wildcard $(HEADS)))
 	$(BIN)/python -m benchmarks.conde $(addprefix --heads ,$(wildcard $(HEADS)))
+	$(BIN)/python -m benchmarks.export $(wildcard $(HEADS))
 	set -e; for part in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$part; done
 
 .venv/installed: pyproject.toml constraints.txt

@@ -6,7 +6,7 @@ from nasion.pipeline.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from nasion.pipeline.camera import Camera
-    from nasion.pipeline.comparison import compare
+    from nasion.pipeline.comparison import Comparison, compare
     from nasion.pipeline.detection.detector import Detector
     from nasion.pipeline.errors import NasionError
     from nasion.pipeline.face import Face
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Camera",
+    "Comparison",
     "Detector",
     "Face",
     "Gallery",
@@ -35,7 +36,7 @@ __getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "camera": ["Camera"],
-        "comparison": ["compare"],
+        "comparison": ["Comparison", "compare"],
         "detection.detector": ["Detector"],
         "errors": ["NasionError"],
         "face": ["Face"],
