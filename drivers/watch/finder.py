@@ -82,7 +82,7 @@ class Finder:
         self._use_events = events
         self._own_folder = own_folder.stat()
         self._events = FileEvents(False)
-        self._device: int | None = None
+        self._was_mounted = False
         self.start_over()
 
     @property
@@ -190,11 +190,12 @@ class Finder:
         self._folders[""] = _Folder()
         found = self._list("", old=True)
         is_empty = not (found or self._folders[""].others or self.problem)
-        if is_empty and self._device not in (None, root.st_dev) and not os.path.ismount(self._root):
+        is_mounted = os.path.ismount(os.path.realpath(self._root))
+        if is_empty and self._was_mounted and not is_mounted:
             self.start_over()
             self._unlisted[""] = f"{self._root} is empty, since its share or disk is no longer mounted"
             return []
-        self._device = root.st_dev
+        self._was_mounted = is_mounted
         for notice in reversed(heapq.nlargest(NEWEST_FILES, found, key=lambda notice: notice.version.modified_ns)):
             _bring_forward(self._newest_files, notice.name, NEWEST_FILES)
             _bring_forward(self._newest_folders, _split(notice.name)[0], NEWEST_FOLDERS)
