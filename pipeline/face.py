@@ -14,6 +14,7 @@ from msgspec import Meta
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Scan
 from nasion.pipeline.support.arrays import Floats, Point
+from nasion.pipeline.support.notebook import FaceViews
 
 LANDMARKS = (
     "nose_tip",
@@ -85,7 +86,7 @@ class Quality(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Face:
+class Face(FaceViews):
     """One face of a scan: where it is, how it is posed and how well it was scanned. Points are in the scan's axes.
 
     `transform` is the rigid 4 × 4 from face axes to the scan's. `extent` is the box (min, max) around the face.

@@ -1,6 +1,7 @@
 """Faces in a scan of any kind, by any method."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,11 @@ from nasion.pipeline.face import Face
 from nasion.pipeline.methods import DETECTION, Arrays
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh, Scan
+from nasion.pipeline.support.allocator import keep_freed_memory
+from nasion.pipeline.support.arrays import Point, inverted, transformed
+
+# This much around a face's last nose tip holds all of its surface, though it has turned or moved a little.
+_FOLLOWED_RADIUS_MM = 210.0
 
 
 class Detector:
@@ -23,6 +29,7 @@ class Detector:
     """
 
     def __init__(self, method: str = "default", arrays: Arrays | None = None, pictures: bool = True) -> None:
+        keep_freed_memory()
         self.method = method
         self._method = DETECTION[method]
         self._arrays = arrays
@@ -30,20 +37,41 @@ class Detector:
         # An empty image loads the method's kernels and model now, so that the first scan does not wait for them.
         self._find_faces(RangeImage(np.zeros((8, 8), np.float32), Camera(500, 500, 4, 4)))
 
-    def detect(self, scan: Scan) -> list[Face]:
-        """Every face in the scan, best first."""
+    def detect(self, scan: Scan, near: Sequence[Point] = ()) -> list[Face]:
+        """Every face in the scan, best first.
+
+        `near` are the nose tips of the faces in a stream's last frame. If each of those faces is still there, only
+        their surroundings are searched, which is quicker but misses a newcomer: leave it out every few frames.
+        """
         if not isinstance(scan, Scan):
             raise NasionError(
                 f"a {type(scan).__name__} is not a scan: use nasion.drivers.read_scan for a file, from_open3d for "
                 "Open3D geometry, Mesh for points, or RangeImage for depths"
             )
-        faces = self._find_faces(scan) if isinstance(scan, RangeImage) else self._in_mesh(scan)
+        faces = (
+            (self._followed(scan, near) or self._find_faces(scan))
+            if isinstance(scan, RangeImage)
+            else self._in_mesh(scan)
+        )
         if self._pictures:
             faces = [with_crop(face, scan) for face in faces]
         return sorted((replace(face, scan=scan) for face in faces), key=_merit, reverse=True)
 
     def _find_faces(self, image: RangeImage) -> list[Face]:
         return self._method.find_faces(image, self._arrays)
+
+    def _followed(self, image: RangeImage, tips: Sequence[Point]) -> list[Face]:
+        """The face near each nose tip, or none at all if any of them has gone or two have met."""
+        faces: list[Face] = []
+        for tip in tips:
+            centre = transformed(np.array(tip), inverted(image.transform))
+            found = self._find_faces(image.window(centre, _FOLLOWED_RADIUS_MM)) if centre[2] > 0 else []
+            if len(found) != 1 or not _is_near(found[0], tip):
+                return []
+            if any(_is_near(face, found[0].landmarks["nose_tip"]) for face in faces):
+                return []
+            faces += found
+        return faces
 
     def _in_mesh(self, mesh: Mesh) -> list[Face]:
         from nasion.pipeline import views
@@ -65,10 +93,13 @@ class Detector:
             return face
         tip = face.landmarks["nose_tip"]
         for frontal in self._find_faces(views.view_from(mesh, face.transform)):
-            is_same = math.dist(frontal.landmarks["nose_tip"], tip) < SAME_FACE_MM
-            if is_same and (is_merged or merged.is_as_whole(frontal, face)):
+            if _is_near(frontal, tip) and (is_merged or merged.is_as_whole(frontal, face)):
                 return frontal
         return face
+
+
+def _is_near(face: Face, tip: Point) -> bool:
+    return math.dist(face.landmarks["nose_tip"], tip) < SAME_FACE_MM
 
 
 def _merit(face: Face) -> float:

@@ -79,7 +79,7 @@ def assess(image: RangeImage, fit: Fit, glasses: bool) -> Quality:
         "scale": fault is not None,
     }
     defects = [defect for defect, is_found in found.items() if is_found]
-    fitness = Fitness(not defects, defects, round(holes, 3), round(cover, 3), round(sway, 2))
+    fitness = Fitness(not defects, defects, round(holes, 3), round(cover, 3), round(float(sway), 2))
     return Quality(math.prod(mark for _, mark in marks), advice, fault, fitness)
 
 

@@ -1,13 +1,11 @@
 """Measures a scanned face's size and proportions, which a wrong camera file changes, and says if they can be true."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nasion.pipeline.face import Fault
 from nasion.pipeline.geometry.face_model import Fit, Step, Stretch, face_model
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.support.arrays import Floats, inverted
+from nasion.pipeline.support.arrays import Floats
 
 _STEPS = Step(0, 3.0, 12.0), Step(12, 2.0, 6.0), Step(32, 1.5, 4.0), Step(32, 1.5, 4.0)
 _PRIOR_SPREAD = Stretch(0.3, 0.1)
@@ -45,16 +43,6 @@ def fault_of(stretch: Stretch) -> Fault | None:
         shape = "deep" if depth > 1 else "flat"
         return Fault("distorted", f"the face is too {shape} for its width: check the camera file's focal length")
     return None
-
-
-def unstretched(surface: RangeImage, stretch: Stretch) -> RangeImage:
-    """A face's surface as a camera file that undoes the stretch would give it, still in face axes."""
-    across, _, along = factors = stretch.factors()
-    to_camera = inverted(surface.transform)
-    to_camera[:3, 3] /= factors
-    zoom = across / along
-    camera = replace(surface.camera, fx=surface.camera.fx * zoom, fy=surface.camera.fy * zoom)
-    return RangeImage(surface.depth_mm / np.float32(along), camera, inverted(to_camera))
 
 
 def _misfit(fit: Fit) -> float:

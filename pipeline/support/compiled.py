@@ -52,11 +52,12 @@ def kernel(*argument_types: Any, fastmath: bool = False) -> Callable[[Kernel], K
 
 def _private_cache() -> Path | None:
     """numba's cache is pickle, so it is used only in a folder that nobody else can write to."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nasion")
     try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nasion")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
-    except OSError:
+    # `Path.home` raises RuntimeError for a user who has no home folder.
+    except (OSError, RuntimeError):
         return None
     private = status.st_uid == os.geteuid() and not status.st_mode & 0o022
     return folder if private and os.access(folder, os.W_OK) else None

@@ -9,6 +9,7 @@ from nasion.pipeline import models
 from nasion.pipeline.detection.default.cascade import GLANCE_LOGIT, Cascade, Guesses
 from nasion.pipeline.detection.default.noses import protrusions
 from nasion.pipeline.detection.describe import describe_face
+from nasion.pipeline.detection.fine_landmarks import refined_landmarks
 from nasion.pipeline.detection.landmarks import fit_face, fitted_landmarks
 from nasion.pipeline.detection.overlap import SAME_FACE_MM
 from nasion.pipeline.detection.quality import agreement, assess
@@ -51,7 +52,7 @@ def find_faces(image: RangeImage) -> list[Face]:
     for fit, logit, glasses_logit in zip(found.fits, found.looked.logits, found.looked.glasses_logits, strict=True):
         if agreement(fit) < _LEAST_AGREEMENT:
             continue
-        points = fitted_landmarks(fit)
+        points = refined_landmarks(image, fit, fitted_landmarks(fit))
         to_camera, landmarks = rigid(fit.to_camera[:3, :3], points[0]), dict(zip(LANDMARKS, points, strict=True))
         quality = assess(image, fit, glasses=bool(glasses_logit > 1))
         faces.append(describe_face(image, to_camera, landmarks, 1 / (1 + np.exp(-logit)), quality))

@@ -1,6 +1,8 @@
 """Gaussian evidence about a face's identity coefficients, whose prior is standard normal.
 
-Evidence is packed as its pull, then the lower triangle of its precision. Independent pieces of evidence add.
+Evidence is a Gaussian likelihood in information form: a precision matrix, and a pull, which is the precision times
+the measured coefficients. It is packed as the pull, then the lower triangle of the precision. Independent pieces
+of evidence add.
 """
 
 import numpy as np
@@ -26,6 +28,7 @@ def unpacked(evidence: Floats) -> tuple[Floats, Floats]:
 
 
 def best_estimate(evidence: Floats) -> Floats:
+    """The likeliest coefficients, given the evidence and the prior."""
     precision, pull = unpacked(evidence)
     return np.linalg.solve(precision + _IDENTITY, pull)
 
@@ -35,6 +38,17 @@ def blurred(evidence: Floats, deviation: float) -> tuple[Floats, Floats]:
     precision, pull = unpacked(evidence)
     left = np.linalg.solve(_IDENTITY + deviation**2 * precision, np.c_[precision, pull])
     return left[:, :-1], left[:, -1]
+
+
+def on_another_day(evidence: Floats, correlation: Floats) -> Floats:
+    """The evidence that is left about the same face's coefficients on another day.
+
+    `correlation` (IDENTITY_MODES, IDENTITY_MODES) is the symmetric matrix of correlations between two days.
+    """
+    precision, pull = unpacked(evidence)
+    change = _IDENTITY - correlation @ correlation
+    left = correlation @ np.linalg.solve(_IDENTITY + precision @ change, np.column_stack([precision, pull]))
+    return packed(left[:, :-1] @ correlation, left[:, -1])
 
 
 def log_odds(evidence: Floats) -> Floats:
@@ -59,7 +73,8 @@ def _terms(evidence: Floats) -> Floats:
 @kernel(reads(float32, 2), writes(float64, 2), fastmath=True)
 def _factorise(evidence: Floats, terms: Floats) -> None:
     """By Gaussian elimination on each row's posterior precision P: pullᵀ P⁻¹ pull / 2, and log det P / 2."""
-    system, pull = np.zeros((IDENTITY_MODES, IDENTITY_MODES)), np.empty(IDENTITY_MODES)
+    system = np.zeros((IDENTITY_MODES, IDENTITY_MODES))
+    pull = np.empty(IDENTITY_MODES)
     pivot_row = np.empty(IDENTITY_MODES)
     for person in range(len(evidence)):
         at = IDENTITY_MODES
@@ -72,7 +87,8 @@ def _factorise(evidence: Floats, terms: Floats) -> None:
         fit = volume = 0.0
         for last in range(IDENTITY_MODES - 1, -1, -1):
             pivot = system[last, last]
-            fit, volume = fit + pull[last] ** 2 / pivot, volume + np.log(pivot)
+            fit += pull[last] ** 2 / pivot
+            volume += np.log(pivot)
             for column in range(IDENTITY_MODES):
                 pivot_row[column] = system[last, column] / pivot
             for row in range(last):
@@ -81,4 +97,5 @@ def _factorise(evidence: Floats, terms: Floats) -> None:
                 # Whole rows, though half would do: a fixed length is vectorised, which is quicker.
                 for column in range(IDENTITY_MODES):
                     system[row, column] -= share * pivot_row[column]
-        terms[person, 0], terms[person, 1] = fit / 2, volume / 2
+        terms[person, 0] = fit / 2
+        terms[person, 1] = volume / 2

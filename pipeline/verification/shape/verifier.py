@@ -1,4 +1,4 @@
-"""The default verifier: the log likelihood ratio that two sets of scans show one face rather than two."""
+"""The shape verifier: the log likelihood ratio that two sets of scans show one face rather than two."""
 
 import hashlib
 import math
@@ -10,45 +10,73 @@ from nasion.pipeline import models
 from nasion.pipeline.geometry.face_model import FaceModel
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats, Ints
-from nasion.pipeline.verification.shape import likelihood
+from nasion.pipeline.verification.shape import conditions, likelihood
 from nasion.pipeline.verification.shape.chart import IDENTITY_MODES, chart
 from nasion.pipeline.verification.shape.evidence import Weigher
 
 # Raise this when a change to the code makes stored templates stale; a change to the arrays does so by itself.
-_REVISION = 2
-# A template is the pixel pitch, the turn, the log odds of an expression and of none, then the evidence in each case.
-_PIXEL_MM, _TURN_DEGREES, _CASE_ODDS, _CASES = 0, 1, np.s_[2:4], np.s_[4:]
-# A reference is the best estimate, its log odds, then the evidence.
-_ESTIMATE, _LOG_ODDS, _EVIDENCE = np.s_[:IDENTITY_MODES], IDENTITY_MODES, np.s_[IDENTITY_MODES + 1 :]
+_REVISION = 3
+# A template is the scan's conditions, the log odds of an expression and of none, then the evidence in each case.
+_CONDITIONS = np.s_[: conditions.LENGTH]
+_CASE_ODDS = np.s_[conditions.LENGTH : conditions.LENGTH + 2]
+_CASES = np.s_[conditions.LENGTH + 2 :]
+# A reference is the best estimate, its log odds, the mean conditions of its scans, then the evidence.
+_ESTIMATE = np.s_[:IDENTITY_MODES]
+_LOG_ODDS = IDENTITY_MODES
+_ENROLLED_CONDITIONS = np.s_[IDENTITY_MODES + 1 : -likelihood.LENGTH]
+_EVIDENCE = np.s_[-likelihood.LENGTH :]
 # In a large gallery only the likeliest people are scored in full, picked as if each estimate were this far off.
-_SHORTLIST, _ESTIMATE_DEVIATION = 16, 0.3
-# Two faces that are rare in the same way score high. But what is rare in the model may be common at a site, through its
-# people or its lens, so rarity earns no more than this (nats).
+_SHORTLIST = 16
+_ESTIMATE_DEVIATION = 0.3
+
+# The log weights of the two models of a face, unchanged and changed by another day. Each pair is for scans from one
+# sensor set-up, then for scans from different ones.
+_UNCHANGED_LOG_WEIGHTS = (0.0, -5.0)
+_CHANGED_LOG_WEIGHTS = (-18.0, 0.0)
+# Real strangers reach higher ratios under the model of another day than it expects, so they count for this share.
+_CHANGED_SHARE = 0.75
+# Two faces with the same rare shape score high. But a shape that is rare in the model may be common at a site, so
+# rarity adds no more than this many nats.
 _MOST_RARITY = 20.0
+# A Gaussian model is too sure that faces differ, so a score below 0 falls only with the logarithm, on this scale.
+_DOUBT_NATS = 4.0
+# A turned face is less sure still: its scores below 0 are halved at this turn.
+_HALVING_TURN_DEGREES = 80.0
+
 # A true likelihood ratio lets strangers past -log(rate) at no more than that rate. Real scans are not quite the
-# simulated ones, so a margin is added. It rises with the pixel pitch (mm), since coarse pixels make real strangers
-# look alike; and with the scan's information (nats), since a fine scan's own person scores far above it anyway.
-_MARGINS, _MARGIN_PIXEL_MM, _MARGIN_INFORMATION = (4.0, 8.5), (2.3, 2.8), (48, 62)
-# Two faces turned the same way share the sensor's errors, so a turn (degrees) adds a further margin.
-_TURN_MARGINS, _MARGIN_TURN_DEGREES = (0.0, 2.5), (15, 25)
+# simulated ones, so a margin is added. It rises for a scan with little detail (mm), on which strangers look alike,
+# and for one with much information (nats), whose own person scores far above it anyway.
+_DETAILS_MM = (2.3, 3.8, 5.0)
+_DETAIL_MARGINS = (3.0, 4.0, 8.5)
+_INFORMATION = (50.0, 66.0)
+_INFORMATION_MARGINS = (3.0, 8.5)
+# A stream gives a stranger many tries, so a template fused from n frames adds this times log(n).
+_FRAMES_MARGIN = 0.6
+# A turned face has larger errors than the model expects, which adds a further margin.
+_TURN_MARGINS = (0.0, 2.0)
+_MARGIN_TURN_DEGREES = (20, 30)
 # Half of real scans whose information is this far above the threshold are named; hardly any with less.
 _SHORTFALL = 21.0
+# An enrolled person seldom scores below this, when facing the scanner and when turned as above.
+_RULED_OUT_SCORES = (-1.5, -4.0)
 
 
 class DefaultVerifier:
-    """A poor scan gives little evidence, so its scores stay near zero."""
+    """Compares faces by their shape. A poor scan gives little evidence, so its scores stay near zero."""
 
     def __init__(self, arrays: dict[str, Any] | None = None) -> None:
-        arrays = models.load("verifier") | (arrays or {})
-        self._model, self._weigher = FaceModel(arrays), Weigher(arrays)
+        arrays = models.load("verifier") | models.load("other_day") | (arrays or {})
+        self._model = FaceModel(arrays)
+        self._weigher = Weigher(arrays)
+        self._day_correlation = arrays["day_correlation"]
         digest = hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays)))
         self.model_id = f"default{_REVISION}-{digest.hexdigest()[:12]}"
 
     def template(self, surface: RangeImage) -> Floats:
         drawn = chart(self._model, surface)
         evidence, odds = self._weigher.evidence(drawn)
-        view = drawn.pixel_mm, drawn.turn_degrees
-        return np.concatenate([view, odds - odds.max(), evidence.ravel()], dtype=np.float32)
+        parts = [conditions.conditions_of(surface, drawn), odds - odds.max(), evidence.ravel()]
+        return np.concatenate(parts, dtype=np.float32)
 
     def fit_sensor_mean(self, templates: Floats) -> dict[str, Any]:
         """The arrays that move the average of a site's faces, as its sensor shows them, to the model's mean."""
@@ -56,47 +84,75 @@ class DefaultVerifier:
         return {"sensor_mean": self._weigher.sensor_mean + shift}
 
     def fuse(self, templates: Floats) -> Floats:
-        """Averages the noise of consecutive frames. Their other errors are shared, so they count for about one."""
+        """Averages the noise of consecutive frames. Their other errors are shared, so they count as one."""
         fused = templates.mean(axis=0)
-        fused[_CASES] *= len(templates) ** 0.1
+        fused[conditions.LOG_FRAMES] += math.log(len(templates))
         return fused
 
     def reference(self, templates: Floats) -> Floats:
         """Scans of one person share some of their errors, so n of them count for √n."""
         evidence = np.sum([_likelier_case(template) for template in templates], axis=0) * len(templates) ** -0.5
-        parts = [likelihood.best_estimate(evidence), likelihood.log_odds(evidence[None]), evidence]
+        estimate = likelihood.best_estimate(evidence)
+        parts = [estimate, likelihood.log_odds(evidence[None]), templates[:, _CONDITIONS].mean(axis=0), evidence]
         return np.concatenate(parts, dtype=np.float32)
 
     def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
-        cases, odds = template[_CASES].reshape(2, -1), template[_CASE_ODDS]
-        rows = _shortlist(cases[0], references[:, _ESTIMATE], max(_SHORTLIST, 2 * top))
-        enrolled = references[rows, _EVIDENCE]
-        joint = np.stack([likelihood.log_odds(enrolled + case) for case in cases], axis=1)
-        by_case = joint - likelihood.log_odds(cases) + odds - np.logaddexp(*odds)
-        scores = np.logaddexp(*by_case.T) - references[rows, _LOG_ODDS]
-        rarity = references[rows, _ESTIMATE] @ likelihood.best_estimate(_likelier_case(template)) / 2
-        scores -= np.maximum(rarity - _MOST_RARITY, 0)
+        with_expression = template[_CASES][: likelihood.LENGTH]
+        rows = _shortlist(with_expression, references[:, _ESTIMATE], max(_SHORTLIST, 2 * top))
+        scores = self._scores(template, references[rows])
         best = np.argsort(-scores, kind="stable")[:top]
         return rows[best], scores[best]
 
     def threshold(self, template: Floats, false_accept_rate: float) -> float:
-        coarse = np.interp(template[_PIXEL_MM], _MARGIN_PIXEL_MM, _MARGINS)
-        fine = np.interp(likelihood.information(_likelier_case(template)), _MARGIN_INFORMATION, _MARGINS)
-        turned = np.interp(template[_TURN_DEGREES], _MARGIN_TURN_DEGREES, _TURN_MARGINS)
-        return float(max(coarse, fine) + turned) - math.log(false_accept_rate)
+        coarse = np.interp(template[conditions.DETAIL_MM], _DETAILS_MM, _DETAIL_MARGINS)
+        fine = np.interp(likelihood.information(_likelier_case(template)), _INFORMATION, _INFORMATION_MARGINS)
+        turned = np.interp(template[conditions.TURN_DEGREES], _MARGIN_TURN_DEGREES, _TURN_MARGINS)
+        streamed = _FRAMES_MARGIN * template[conditions.LOG_FRAMES]
+        return float(max(coarse, fine) + turned + streamed) - math.log(false_accept_rate)
 
     def is_telling(self, template: Floats, threshold: float) -> bool:
         return likelihood.information(_likelier_case(template)) > threshold + _SHORTFALL
+
+    def rules_out(self, template: Floats, score: float, threshold: float) -> bool:
+        """Whether a best `score` under the threshold shows a stranger, and not an enrolled person on a poor scan."""
+        limit = np.interp(template[conditions.TURN_DEGREES], _MARGIN_TURN_DEGREES, _RULED_OUT_SCORES)
+        return bool(score < limit) and self.is_telling(template, threshold)
+
+    def _scores(self, template: Floats, references: Floats) -> Floats:
+        """The score of every reference, in their order."""
+        cases = template[_CASES].reshape(2, -1)
+        odds = template[_CASE_ODDS] - np.logaddexp(*template[_CASE_ODDS])
+        likelier = _likelier_case(template)
+        with_expression, neutral = (_log_ratios(case, references) for case in cases)
+        unchanged = np.logaddexp(with_expression + odds[0], neutral + odds[1])
+        changed = _log_ratios(likelihood.on_another_day(likelier, self._day_correlation), references)
+        changed = np.minimum(changed, _CHANGED_SHARE * changed)
+        probe, enrolled = template[_CONDITIONS], references[:, _ENROLLED_CONDITIONS]
+        change = conditions.set_up_change(probe, enrolled)
+        unchanged += np.interp(change, (0, 1), _UNCHANGED_LOG_WEIGHTS)
+        changed += np.interp(change, (0, 1), _CHANGED_LOG_WEIGHTS)
+        scores = np.logaddexp(unchanged, changed) - conditions.shared_error_nats(probe, enrolled)
+        rarity = references[:, _ESTIMATE] @ likelihood.best_estimate(likelier) / 2
+        scores -= np.maximum(rarity - _MOST_RARITY, 0)
+        doubted = -_DOUBT_NATS * np.log1p(np.abs(scores) / _DOUBT_NATS)
+        return np.where(scores > 0, scores, doubted / (1 + probe[conditions.TURN_DEGREES] / _HALVING_TURN_DEGREES))
+
+
+def _log_ratios(evidence: Floats, references: Floats) -> Floats:
+    """For each reference, the log likelihood ratio that it and the evidence are about the same coefficients."""
+    joint = likelihood.log_odds(references[:, _EVIDENCE] + evidence)
+    return joint - likelihood.log_odds(evidence[None]) - references[:, _LOG_ODDS]
 
 
 def _likelier_case(template: Floats) -> Floats:
     return template[_CASES].reshape(2, -1)[template[_CASE_ODDS].argmax()]
 
 
-def _shortlist(template: Floats, estimates: Floats, count: int) -> Ints:
+def _shortlist(evidence: Floats, estimates: Floats, count: int) -> Ints:
+    """The `count` rows of `estimates` that fit the evidence best."""
     if len(estimates) <= count:
         return np.arange(len(estimates))
-    precision, pull = (part.astype(np.float32) for part in likelihood.blurred(template, _ESTIMATE_DEVIATION))
+    precision, pull = (part.astype(np.float32) for part in likelihood.blurred(evidence, _ESTIMATE_DEVIATION))
     estimates = np.ascontiguousarray(estimates)
     misfit = np.einsum("nk,nk->n", estimates @ (precision / 2) - pull, estimates)
     return np.argpartition(misfit, count)[:count]
