@@ -9,7 +9,7 @@ from nasion.pipeline.calibration import Calibration
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Face
 from nasion.pipeline.gallery.enrolment import FIT_TO_ENROL
-from nasion.pipeline.gallery.identifier import FALSE_ACCEPT_RATE, Identifier, is_fit_to_name
+from nasion.pipeline.gallery.identifier import FALSE_ACCEPT_RATE, Identifier
 from nasion.pipeline.report import Decision, Evidence
 from nasion.pipeline.scan import Scan
 
@@ -98,11 +98,8 @@ def _why_not_comparable(faces: tuple[list[Face], list[Face]]) -> str | None:
     for side, found in zip(_SIDES, faces, strict=True):
         if len(found) != 1:
             return f"the {side} scan shows {len(found)} faces" if found else f"the {side} scan shows no face"
-        quality = found[0].quality
-        if quality.fault:
-            return f"in the {side} scan, {quality.fault.message}"
-        if not is_fit_to_name(quality):
-            return f"the {side} scan is too poor ({', '.join(quality.advice) or 'scan again'})"
+        if fault := found[0].quality.fault:
+            return f"in the {side} scan, {fault.message}"
     if max(found[0].quality.score for found in faces) < FIT_TO_ENROL:
         return "both scans are poor, and one of them has to be good enough to enrol"
     return None

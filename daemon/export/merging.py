@@ -1,0 +1,87 @@
+"""`merged/`: one mesh for each person, kept in step with that person's scans."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import cast
+
+from msgspec import Struct
+
+from nasion import drivers
+from nasion.daemon.batch.runner import with_progress
+from nasion.daemon.export.folder import MERGED, RECORDS, ExportFolder, Record
+from nasion.daemon.export.review import Reviewed
+from nasion.daemon.export.sources import claim_name, safe_name
+from nasion.daemon.storage.json_files import read_stored, write_private, write_stored
+from nasion.drivers.formats.encoders import ply_bytes
+from nasion.pipeline.gallery.names import name_key
+from nasion.pipeline.scan import Mesh
+from nasion.pipeline.support.files import file_errors
+
+# Further views add little to a face's surface, and each costs a registration.
+MOST_VIEWS = 16
+
+
+class MergedMesh(Struct, frozen=True):
+    """A person's mesh in `merged/NAME.ply`. It lies in the face axes of the first of the scans that were `used`."""
+
+    name: str
+    used: list[str]
+    left_out: list[str]
+    key: str
+
+
+class _MergedMeshes(Struct):
+    by_person: dict[str, MergedMesh]
+    version: int = 1
+
+
+def update_merged(folder: ExportFolder, scans: Sequence[Reviewed], merge: bool) -> dict[str, MergedMesh]:
+    """Delete each merged mesh whose scans have changed, and if asked to `merge`, make those that are missing."""
+    views = _views_by_person(scans)
+    index = folder.path / RECORDS / "merged.json"
+    meshes = read_stored(index, _MergedMeshes, "a list of merged meshes").by_person if index.exists() else {}
+    for person, mesh in list(meshes.items()):
+        file = folder.path / MERGED / f"{mesh.name}.ply"
+        if mesh.key != _key(views.get(person, [])) or not file.exists():
+            with file_errors(file, "cannot be deleted"):
+                file.unlink(missing_ok=True)
+            del meshes[person]
+    names = {name_key(mesh.name) for mesh in meshes.values()}
+    missing = [person for person in views if merge and person not in meshes]
+    # Open3D spreads each merge over all cores by itself.
+    for person in with_progress(missing, len(missing), "People"):
+        meshes[person] = _merge(folder, claim_name(safe_name(person), names), views[person])
+        write_stored(index, _MergedMeshes(meshes))
+    write_stored(index, _MergedMeshes(meshes))
+    return meshes
+
+
+def _views_by_person(scans: Sequence[Reviewed]) -> dict[str, list[Record]]:
+    """Each person's scans, the best first, without those that may show somebody else or are at a wrong scale."""
+    views = defaultdict(list)
+    for scan in sorted(scans, key=lambda scan: -scan.record.measured.report.quality.score * scan.record.measured.share):
+        if scan.filing.person and not scan.filing.misfiling and not scan.record.measured.report.quality.fault:
+            views[scan.filing.person].append(scan.record)
+    # A hand or a movement would spoil the surface, so such a scan is used only if the person has no other.
+    return {person: [record for record in own if _is_sound(record)] or own for person, own in views.items()}
+
+
+def _is_sound(record: Record) -> bool:
+    fitness = record.measured.report.quality.fitness
+    return fitness is None or {"cover", "movement"}.isdisjoint(fitness.defects)
+
+
+def _key(views: Sequence[Record]) -> str:
+    return hashlib.sha256(repr([(record.name, record.origin.key) for record in views]).encode()).hexdigest()
+
+
+def _merge(folder: ExportFolder, name: str, views: Sequence[Record]) -> MergedMesh:
+    from nasion.pipeline.morphometry.merge import merge_views
+
+    files = [folder.file("aligned", view.name) for view in views[:MOST_VIEWS]]
+    merged = merge_views([cast(Mesh, drivers.read_scan(file, "mm")) for file in files])
+    mesh = merged.mesh
+    write_private(folder.path / MERGED / f"{name}.ply", ply_bytes(mesh.points, mesh.triangles, mesh.colours))
+    used = [views[number].name for number in merged.used]
+    return MergedMesh(name, used, [view.name for view in views if view.name not in used], _key(views))
