@@ -10,12 +10,11 @@ import pytest
 from benchmarks.rig import laser_scan, results_of, until
 from nasion.daemon.client.sender import Sender
 from nasion.daemon.settings.model import source_entry
-from nasion.drivers import realsense, write_scan
+from nasion.drivers import write_scan
 from nasion.drivers.capture import Capture, Condition, ScanFile
 from nasion.drivers.registry import driver_names, load_driver
 from nasion.drivers.source import Source
 from nasion.pipeline.errors import NasionError
-from tests.support.software_camera import SoftwareCamera, depth_of
 from tests.support.stations import head
 
 FRAMES = 3
@@ -29,11 +28,20 @@ DRIVERS = {
 }
 
 
+def bytes_of(content):
+    if isinstance(content, ScanFile):
+        return content.data
+    return np.asarray(content.depth if hasattr(content, "depth") else content.depth_mm).tobytes()
+
+
 class Rig:
     """A driver with a device that has at least `FRAMES` scans to give."""
 
     def __init__(self, kind, folder, monkeypatch):
-        self.kind, self.folder, self.camera, self.shown = kind, folder, None, 0
+        self.kind = kind
+        self.folder = folder
+        self.camera = None
+        self.shown = 0
         self.table = {"driver": DRIVERS[kind]}
         scans = [laser_scan(1, take=take) for take in range(FRAMES)]
         if kind == "watch":
@@ -44,10 +52,15 @@ class Rig:
         elif kind in ("scans", "stream"):
             self.table |= {"rate": 100, "stay_s": 60 if kind == "stream" else 0}
         elif kind == "camera":
+            from tests.support.software_camera import SoftwareCamera, depth_of
+
+            self.depth = depth_of(laser_scan(1))
             self.camera = SoftwareCamera(scans[0].camera, 200, 200)
-            monkeypatch.setattr(realsense, "connected_cameras", lambda: [self.camera.device])
+            monkeypatch.setattr("nasion.drivers.realsense.connected_cameras", lambda: [self.camera.device])
             self.table |= {"width": 200, "height": 200}
         elif kind == "recording":
+            from tests.support.software_camera import SoftwareCamera, depth_of
+
             SoftwareCamera(scans[0].camera, 200, 200).record(folder / "in.db3", map(depth_of, scans))
             self.table |= {"recording": "in.db3"}
 
@@ -59,7 +72,7 @@ class Rig:
         def attempt():
             if self.camera and self.camera.sensor.get_active_streams():
                 self.shown += 1
-                self.camera.show(depth_of(laser_scan(1)), self.shown)
+                self.camera.show(self.depth, self.shown)
             return source.take(0.05)
 
         return until(attempt)
@@ -94,11 +107,6 @@ def test_its_captures_get_results_at_a_station(rig, default_station, client):
 
 
 def test_a_capture_is_not_changed_by_later_ones_or_by_closing(rig):
-    def bytes_of(content):
-        if isinstance(content, ScanFile):
-            return content.data
-        return np.asarray(getattr(content, "depth", None) if hasattr(content, "depth") else content.depth_mm).tobytes()
-
     with rig.open() as source:
         first = rig.take(source)
         was = bytes_of(first.content)
@@ -125,15 +133,21 @@ def test_take_comes_back_without_a_scan_and_the_rest_answer_at_any_time(rig):
 
 
 def test_opening_again_never_gives_a_settled_id_to_another_scan(rig):
-    names = {}
-    with rig.open() as source:
-        for _ in range(FRAMES - 1):
-            capture = rig.take(source)
-            names[capture.frame_id] = capture.name
-            source.settle(capture.frame_id, "done")
-    with rig.open() as source:
-        capture = rig.take(source)
-    assert names.get(capture.frame_id, capture.name) == capture.name
+    """The station would drop that scan as a duplicate. The same scan may come again under the same id."""
+
+    def take_and_settle(count):
+        with rig.open() as source:
+            for _ in range(count):
+                capture = rig.take(source)
+                source.settle(capture.frame_id, "done")
+                yield capture
+
+    first_run = list(take_and_settle(FRAMES - 1))
+    assert len({capture.frame_id for capture in first_run}) == FRAMES - 1
+    captures = [*first_run, *take_and_settle(1)]
+    # A scan is told by its time as well, since a device may give every scan the same name and pixels.
+    scans = {(capture.frame_id, capture.captured_at, bytes_of(capture.content)) for capture in captures}
+    assert len(scans) == len({capture.frame_id for capture in captures})
 
 
 def test_closing_twice_is_harmless_and_leaves_nothing_open(rig):

@@ -1,21 +1,38 @@
 import subprocess
+from pathlib import Path
 
 import numpy as np
-import pyrealsense2 as rs
 import pytest
 
 from benchmarks.rig import NASION, laser_scan, results_of, running, until
-from nasion.drivers import realsense
-from nasion.drivers.realsense import RealSense, RealSenseSettings
 from nasion.pipeline import Camera, NasionError
-from tests.support.software_camera import START_MS, SoftwareCamera, depth_of
+from tests.support.software_camera import START_MS, SoftwareCamera, depth_of, rs
 from tests.support.stations import head
 
+realsense = pytest.importorskip("nasion.drivers.realsense", exc_type=ImportError)
+RealSense = realsense.RealSense
+RealSenseSettings = realsense.RealSenseSettings
+
 LENS = Camera(50, 51, 31.5, 23)
+COLOUR_LENS = Camera(70, 70, 39.5, 29.5)
+# A quarter turn and 15 mm aside, so that a transposed or inverted transform would show.
+FROM_DEPTH = np.array([[0, -1, 0, 15], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1.0]])
+# Version 2.55 of the SDK, which still wrote `.bag`, recorded this from `colour_camera` with `flat` and `red` 1 to 3.
+BAG = Path(__file__).with_name("realsense-2.55.bag")
 
 
 def flat(value):
     return np.full((48, 64), value, np.uint16)
+
+
+def red(value):
+    return np.full((60, 80, 3), (value, 0, 0), np.uint8)
+
+
+def colour_camera():
+    camera = SoftwareCamera(LENS, 48, 64)
+    camera.add_stream(rs.stream.color, COLOUR_LENS, 60, 80, from_depth=FROM_DEPTH)
+    return camera
 
 
 def played(source):
@@ -111,7 +128,8 @@ def test_a_camera_that_is_missing_or_silent_is_reported_until_it_is_back(tmp_pat
     [
         ({}, "several cameras are connected: set `serial` to one of sim-1, sim-2"),
         ({"serial": "sim-3"}, "the camera sim-3 is not connected; these are: sim-1, sim-2"),
-        ({"serial": "sim-2"}, "the camera has no depth mode 640×480 at 30/s; it has 64×48 at 30/s"),
+        ({"serial": "sim-2", "width": 640}, "the camera has no depth mode with width 640; it has 64×48 at 30/s"),
+        ({"serial": "sim-2", "picture": "colour"}, 'the camera has no colour stream; set `picture` to "auto"'),
     ],
 )
 def test_a_choice_that_cannot_be_met_lists_what_there_is(tmp_path, connected, settings, problem):
@@ -119,3 +137,95 @@ def test_a_choice_that_cannot_be_met_lists_what_there_is(tmp_path, connected, se
     with RealSense(RealSenseSettings(**settings), tmp_path) as source:
         assert source.take(0) is None
         assert source.condition().problem == problem
+
+
+def test_a_device_in_recovery_mode_blocks_no_other_camera(tmp_path, connected):
+    connected.append(SoftwareCamera(LENS, 48, 64, serial=None))
+    with RealSense(RealSenseSettings(), tmp_path) as source:
+        source.take(0)
+        assert "recovery mode" in source.condition().problem
+        connected.append(camera := SoftwareCamera(LENS, 48, 64))
+        source.take(0)
+        camera.show(flat(7), 1)
+        assert source.take(30).content.depth[0, 0] == 7
+
+
+@pytest.mark.parametrize(
+    ("settings", "mode"),
+    [({}, (1280, 720, 30)), ({"rate": 90}, (848, 480, 90)), ({"width": 640, "height": 480}, (640, 480, 30))],
+)
+def test_the_best_depth_mode_that_fits_the_settings_is_chosen(tmp_path, connected, settings, mode):
+    connected.append(camera := SoftwareCamera(LENS, 480, 640))
+    for width, height, rate in (1280, 720, 6), (1280, 720, 30), (1280, 800, 30), (848, 480, 90), (640, 480, 90):
+        camera.add_stream(rs.stream.depth, LENS, height, width, rate)
+    with RealSense(RealSenseSettings(**settings), tmp_path) as source:
+        source.take(0)
+        (active,) = (profile.as_video_stream_profile() for profile in camera.sensor.get_active_streams())
+        assert (active.width(), active.height(), active.fps()) == mode
+
+
+def test_a_camera_sends_the_colour_picture_of_the_same_moment(tmp_path, connected):
+    connected.append(camera := colour_camera())
+    with RealSense(RealSenseSettings(), tmp_path) as source:
+        source.take(0)
+        for number in 1, 2, 3:
+            camera.show(red(number), number, rs.stream.color)
+        camera.show(flat(2), 2)
+        picture = source.take(30).content.picture
+        camera.show(flat(9), 9)
+        assert source.take(30).content.picture is None
+    assert (picture.pixels == red(2)).all()
+    assert (picture.camera, picture.from_depth) == (COLOUR_LENS, pytest.approx(FROM_DEPTH, abs=1e-4))
+
+
+def test_without_pictures_the_colour_camera_stays_off(tmp_path, connected):
+    connected.append(camera := colour_camera())
+    with RealSense(RealSenseSettings(pictures=False), tmp_path) as source:
+        source.take(0)
+        assert camera.sensor.get_active_streams()
+        assert not camera.streams[rs.stream.color][0].get_active_streams()
+
+
+@pytest.mark.parametrize("dots_on", ["odd frames", "even frames", "all frames"])
+def test_infrared_is_sent_without_the_dots_and_depth_with_them(tmp_path, connected, dots_on):
+    connected.append(camera := SoftwareCamera(LENS, 48, 64))
+    camera.add_stream(rs.stream.infrared, LENS, 48, 64)
+    camera.add_projector(can_alternate=True)
+    random = np.random.default_rng(0)
+    clean = (np.linspace(40, 90, 64) + random.normal(0, 2, (48, 64))).astype(np.uint8)
+    dotted = clean + 100 * (random.random(clean.shape) < 0.1).astype(np.uint8)
+    with_dots = {"odd frames": [3, 5, 7], "even frames": [2, 4, 6], "all frames": [1, 2, 3, 4, 5, 6, 7]}[dots_on]
+    with RealSense(RealSenseSettings(), tmp_path) as source:
+        source.take(0)
+        assert camera.sensor.get_option(rs.option.emitter_on_off) == 1
+        captures = []
+        for number in range(with_dots[0] - 1, 8):
+            camera.show(flat(number), number)
+            camera.show(dotted if number in with_dots or dots_on == "all frames" else clean, number, rs.stream.infrared)
+            captures += filter(None, [source.take(0)])
+    assert [(capture.content.depth[0, 0], capture.dropped) for capture in captures] == [(n, 0) for n in with_dots]
+    if dots_on == "all frames":
+        assert all(capture.content.picture is None for capture in captures)
+    else:
+        assert all((capture.content.picture.pixels == clean).all() for capture in captures)
+    assert camera.sensor.get_option(rs.option.emitter_on_off) == 0
+
+
+def test_infrared_is_left_off_where_the_projector_cannot_alternate(tmp_path, connected):
+    connected.append(camera := SoftwareCamera(LENS, 48, 64))
+    camera.add_stream(rs.stream.infrared, LENS, 48, 64)
+    camera.add_projector(can_alternate=False)
+    with RealSense(RealSenseSettings(), tmp_path) as source:
+        source.take(0)
+        assert [profile.stream_type() for profile in camera.sensor.get_active_streams()] == [rs.stream.depth]
+
+
+@pytest.mark.parametrize("suffix", [".db3", ".bag"])
+def test_a_recording_brings_its_colour_pictures(tmp_path, suffix):
+    file = BAG
+    if suffix == ".db3":
+        file = colour_camera().record(tmp_path / "a.db3", map(flat, (1, 2, 3)), map(red, (1, 2, 3)))
+    with RealSense(RealSenseSettings(recording=file), tmp_path) as source:
+        scans = [capture.content for capture in played(source)]
+    assert [(scan.depth[0, 0], *scan.picture.pixels[0, 0]) for scan in scans] == [(n, n, 0, 0) for n in (1, 2, 3)]
+    assert (scans[0].picture.camera, scans[0].picture.from_depth) == (COLOUR_LENS, pytest.approx(FROM_DEPTH, abs=1e-3))
