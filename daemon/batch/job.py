@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Self
 
 from nasion.daemon.batch.inputs import ReadOptions
-from nasion.pipeline.analysis import Analyser, DescribedFace, ScanAnalysis
+from nasion.pipeline.analysis import Analyser, ScanAnalysis
 from nasion.pipeline.calibration import Calibration, detector_arrays, site_verifier
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.methods import Verifier
 from nasion.pipeline.support.packing import from_msgpack, to_msgpack
-
-FoundFace = DescribedFace
 
 
 class Found(ScanAnalysis, frozen=True):

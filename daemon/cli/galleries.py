@@ -39,6 +39,12 @@ def site_calibrations(state: Path, gallery: Path | None, *methods: str) -> dict[
     return {method: fitted for method, fitted in stored.items() if method not in stale}
 
 
+def warn_of_damage(gallery: Gallery) -> None:
+    """Say which samples and calibrations are damaged, and so are not used."""
+    if damage := gallery.damage():
+        print_lines([f"Warning: {sentence}." for sentence in damage], err=True)
+
+
 def operator() -> str:
     """Who is at the keyboard, for the gallery's record of changes."""
     try:

@@ -4,19 +4,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Protocol, get_args
 
-import numpy as np
 from msgspec import Meta, Struct
 
-from nasion.pipeline.calibration import site_verifier
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Quality
 from nasion.pipeline.gallery.agreement import UNLIKE_RATE
 from nasion.pipeline.gallery.gallery import Gallery
-from nasion.pipeline.gallery.identifier import FALSE_ACCEPT_RATE
+from nasion.pipeline.gallery.identifier import Identifier
 from nasion.pipeline.gallery.names import clean_name
-from nasion.pipeline.methods import Verifier
+from nasion.pipeline.gallery.snapshot import Snapshot
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.support.arrays import Floats
 
 FIT_TO_ENROL = 0.5
 _METHOD = "default"
@@ -66,6 +63,7 @@ class Enrolled(Struct, frozen=True):
     samples: Annotated[int, Meta(description="How many samples the person now has.")]
     added: Annotated[bool, Meta(description="False if the person already had this very scan.")]
     overridden: Annotated[list[Gate], Meta(description="The gates that the scan failed and was let past.")] = []
+    unlike_samples: Annotated[list[int], Meta(description="The person's samples that are unlike their others.")] = []
 
 
 def enrol(
@@ -88,15 +86,13 @@ def enrol(
 
 
 class Enroller:
-    """Enrols scan after scan, and reads the gallery's references again only when someone else has edited it."""
+    """Enrols scan after scan, without reading everyone's references again for each."""
 
-    _number: int
-    _model_id: str
-    _verifier: Verifier
-
-    def __init__(self, gallery: Gallery) -> None:
+    def __init__(self, gallery: Gallery, snapshot: Snapshot | None = None) -> None:
+        """A recent `snapshot` of the default method spares reading everyone again. It is left unchanged."""
         self._gallery = gallery
-        self._load()
+        self._identifier = Identifier(gallery.snapshot(_METHOD, snapshot))
+        self._owns_references = snapshot is None
 
     def enrol(
         self,
@@ -118,62 +114,40 @@ class Enroller:
         surface = faces[0].surface
         # The gates and the write are one transaction, so two operators cannot enrol one face under two names.
         with gallery.transaction(write=True):
-            if gallery.number != self._number or self._verifier.model_id != self._model_id:
-                self._load()
             name = clean_name(name or "") if person_id is None else gallery.name_of(person_id)
             person_id = gallery.id_of(name)
             kept = gallery.sample_with(person_id, surface) if person_id else None
             if person_id and kept:
                 return Enrolled(gallery.name_of(person_id), person_id, kept, len(gallery.samples(person_id)), False)
-            failed = _scan_gates(faces) + self._identity_gates(self._verifier.template(surface), person_id)
+            self._identifier = self._identifier.refreshed(gallery, reuse=self._owns_references)
+            failed = _scan_gates(faces) + self._identity_gates(surface, person_id)
             if not force and any(gate.gate not in override for gate in failed):
                 raise EnrolmentRefusedError(failed)
-            person_id, sample_id = gallery.add(name, surface, faces[0].quality.score, origin, by)
-            reference = gallery.describe(person_id, _METHOD, self._verifier)
-            assert reference is not None
-            self._keep(person_id, reference)
-            self._number = gallery.number
-            samples = len(gallery.samples(person_id))
             overridden = [gate.gate for gate in failed]
-            return Enrolled(gallery.name_of(person_id), person_id, sample_id, samples, True, overridden)
+            person_id, sample_id = gallery.add(name, surface, faces[0].quality.score, origin, by, overridden=overridden)
+            gallery.describe(person_id, _METHOD, self._identifier.verifier)
+            samples = gallery.samples(person_id)
+            unlike = [sample.id for sample in samples if sample.unlike]
+            return Enrolled(gallery.name_of(person_id), person_id, sample_id, len(samples), True, overridden, unlike)
 
-    def _identity_gates(self, template: Floats, person_id: str | None) -> list[FailedGate]:
+    def _identity_gates(self, surface: RangeImage, person_id: str | None) -> list[FailedGate]:
         """The gates that compare the face with the people who are enrolled."""
-        verifier = self._verifier
-        people = self._person_ids
-        if not people:
+        identifier = self._identifier
+        if not identifier.snapshot.person_ids:
             return []
-        own_score = -np.inf
-        if person_id in people:
-            row = people.index(person_id)
-            own_score = verifier.search(template, self._references[row : row + 1], 1)[1][0]
-        (best,), (score,) = verifier.search(template, self._references[: len(people)], 1)
-        is_match = score >= verifier.threshold(template, FALSE_ACCEPT_RATE / len(people))
+        template = identifier.verifier.template(surface)
+        # Only the scores matter here, since the scan's quality has gates of its own.
+        searched = identifier.decide(template, Quality(1.0, []), top=1)
+        (best,) = searched.candidates
+        own = identifier.compare(template, person_id) if person_id else []
         failed = []
-        if people[best] != person_id and is_match and score > own_score:
-            other = self._gallery.name_of(people[best])
-            failed.append(FailedGate("someone_else", f'this face is already enrolled as "{other}"', people[best]))
-        if person_id in people and own_score < verifier.threshold(template, UNLIKE_RATE):
-            own = self._gallery.name_of(person_id)
-            failed.append(FailedGate("unlike_person", f'this face is unlike the one enrolled as "{own}"'))
+        if best.score >= (searched.threshold or 0) and not (own and own[0].score >= best.score):
+            other = self._gallery.name_of(best.person_id)
+            failed.append(FailedGate("someone_else", f'this face is already enrolled as "{other}"', best.person_id))
+        if own and own[0].score < identifier.verifier.threshold(template, UNLIKE_RATE):
+            name = self._gallery.name_of(own[0].person_id)
+            failed.append(FailedGate("unlike_person", f'this face is unlike the one enrolled as "{name}"'))
         return failed
-
-    def _load(self) -> None:
-        snapshot = self._gallery.snapshot(_METHOD)
-        self._number = snapshot.number
-        self._model_id = snapshot.model_id
-        self._person_ids = snapshot.person_ids
-        self._references = snapshot.references
-        self._verifier = site_verifier(_METHOD, snapshot.calibrations)
-
-    def _keep(self, person_id: str, reference: Floats) -> None:
-        if person_id not in self._person_ids:
-            self._person_ids.append(person_id)
-        row = self._person_ids.index(person_id)
-        if row == len(self._references):
-            # Spare rows keep a long run of enrolments from copying everyone each time.
-            self._references = np.resize(self._references, (row + row // 8 + 16, len(reference)))
-        self._references[row] = reference
 
 
 def _scan_gates(faces: Sequence[ScannedFace]) -> list[FailedGate]:

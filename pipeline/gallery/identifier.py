@@ -64,7 +64,7 @@ class Identifier:
         """
         if gallery.number == self.snapshot.number and self.verifier.model_id == self.snapshot.model_id:
             return self
-        return Identifier(gallery.snapshot(self.snapshot.method, self.snapshot), self.false_accept_rate)
+        return Identifier(gallery.snapshot(self.snapshot.method, self.snapshot, reuse), self.false_accept_rate)
 
     def identify(self, face: Face, top: int = 3, expected: str | None = None) -> Identity:
         """Who a detected face is, with the `top` candidates. With a person id in `expected`, check for them alone."""

@@ -5,9 +5,9 @@ The model is SFace (Zhong and colleagues, 2021), as OpenCV Zoo publishes it unde
 
 import hashlib
 import os
-import shutil
 import tempfile
 import threading
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -19,41 +19,42 @@ FILE_NAME = "face_recognition_sface_2021dec_int8bq.onnx"
 SHA256 = "fb143eea07838aa532d1c95df5f69899974ea0140e1fba05e94204be13ed74ee"
 FOLDER_VARIABLE = "NASION_MODELS"
 MISSING = "the picture model is not installed, so faces are named by shape alone (`nasion models fetch` installs it)"
+SYSTEM_FOLDER = Path("/usr/local/share/nasion/models")
 _ANSWER_WITHIN_S = 5
 
 
-def model_file() -> Path:
-    """Where the model is looked for: in `NASION_MODELS`, or else in the user's data folder."""
-    if folder := os.environ.get(FOLDER_VARIABLE):
-        return Path(folder, FILE_NAME)
-    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")  # noqa: PTH111
-    return Path(data, "nasion", "models", FILE_NAME)
+def model_file() -> Path | None:
+    """The installed model, if there is a whole one. After the first time this costs a `stat` or two."""
+    for folder in _folders():
+        file = folder / FILE_NAME
+        with suppress(OSError):
+            status = file.stat()
+            if _is_whole(file, (status.st_ino, status.st_size, status.st_mtime_ns)):
+                return file
+    return None
 
 
 def is_available() -> bool:
-    """Whether the model is installed and whole. After the first time this costs one `stat`."""
-    file = model_file()
-    try:
-        status = file.stat()
-        return _is_whole(file, (status.st_ino, status.st_size, status.st_mtime_ns))
-    except OSError:
-        return False
+    return model_file() is not None
 
 
 def fetch() -> Path:
     """Download the model unless it is installed, and give its file. Progress shows if standard error is a terminal."""
-    file = model_file()
-    if is_available():
-        return file
+    if installed := model_file():
+        return installed
+    file = _folders()[0] / FILE_NAME
     with file_errors(file.parent, "the picture model cannot be saved"):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".fetching-") as folder:
-            downloaded = _download(Path(folder))
+        # The model is public, and a service's account has to read what an administrator fetched.
+        for folder in reversed(file.parents):
+            if not folder.exists():
+                folder.mkdir(exist_ok=True)
+                folder.chmod(0o755)
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".fetching-") as partial:
+            downloaded = _download(Path(partial))
             if _sha256(downloaded) != SHA256:
                 raise NasionError("the download of the picture model has the wrong SHA-256, so it was not installed")
-            # The model is public, and a service's account has to read what an administrator fetched.
             downloaded.chmod(0o644)
-            shutil.move(downloaded, file)
+            downloaded.replace(file)
     return file
 
 
@@ -64,7 +65,7 @@ def fetch_on_first_need() -> str | None:
     Whoever sets `NASION_MODELS` looks after that folder themselves, so then nothing is downloaded.
     """
     if os.environ.get(FOLDER_VARIABLE):
-        return f"{model_file()} is missing or damaged"
+        return f"{_folders()[0] / FILE_NAME} is missing or damaged"
     try:
         fetch()
     except NasionError as error:
@@ -76,6 +77,16 @@ def fetch_on_first_need() -> str | None:
 def fetch_in_background() -> None:
     """`fetch_on_first_need` for a station, whose scans may not wait for it."""
     threading.Thread(target=fetch_on_first_need, name="fetch the picture model", daemon=True).start()
+
+
+def _folders() -> list[Path]:
+    """Where the model is looked for, in order. It is fetched into the first."""
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        return [Path(folder)]
+    if data := os.environ.get("XDG_DATA_HOME"):
+        return [Path(data, "nasion", "models"), SYSTEM_FOLDER]
+    home = os.environ.get("HOME")
+    return [Path(home, ".local/share/nasion/models"), SYSTEM_FOLDER] if home and os.geteuid() else [SYSTEM_FOLDER]
 
 
 def _download(folder: Path) -> Path:

@@ -2,24 +2,41 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import click
+import msgspec
 
 from nasion.daemon.batch.inputs import ReadOptions, expanded, person_of, scans_of_people
 from nasion.daemon.batch.job import FindFaces, Found
 from nasion.daemon.batch.results import FileResult
 from nasion.daemon.batch.runner import BatchOptions, run_files
 from nasion.daemon.cli import options
-from nasion.daemon.cli.galleries import gallery_folder, operator
-from nasion.daemon.cli.output import counted, print_outcomes
+from nasion.daemon.cli.galleries import gallery_folder, operator, warn_of_damage
+from nasion.daemon.cli.output import counted, print_outcomes, warning_lines
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.drivers.formats.files import is_scan_file
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.gallery.enrolment import Enrolled, Enroller
+from nasion.pipeline.gallery.enrolment import GATES, Enrolled, Enroller, EnrolmentRefusedError, Gate
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.names import clean_name
+
+
+class EnrolledScan(Enrolled, frozen=True, kw_only=True):
+    """An enrolment, with any doubts about how its file was read."""
+
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the operator decided about the scans: which face to take, and which gates to override."""
+
+    face: int | None
+    force: bool
+    override: list[Gate]
 
 
 @click.command()
@@ -31,7 +48,8 @@ from nasion.pipeline.gallery.names import clean_name
     help="Enrol everyone in this folder, which holds a folder of scans for each person.",
 )
 @click.option("--result", type=click.IntRange(1), metavar="SEQ", help="Enrol a running station's recent result.")
-@click.option("--face", type=click.IntRange(0), metavar="N", help="Which face of that result, counting from 0.")
+@click.option("--face", type=click.IntRange(0), metavar="N", help="Which face of that result or file, counting from 0.")
+@click.option("--override", type=click.Choice(GATES), multiple=True, help="Let scans fail this gate. May repeat.")
 @click.option("--force", is_flag=True, help="Take each scan's best face, past every gate.")
 @options.reading_options
 @options.many_file_options
@@ -44,6 +62,7 @@ def enroll(
     folder: Path | None,
     result: int | None,
     face: int | None,
+    override: tuple[Gate, ...],
     force: bool,
     reading: ReadOptions,
     batch: BatchOptions,
@@ -53,60 +72,82 @@ def enroll(
 ) -> None:
     """Add scans to the gallery as NAME, who may be new or enrolled already.
 
-    A scan is refused if it is poor, shows several faces, or shows someone else who is enrolled. A running station
-    knows the person at once.
+    A scan is refused if it is poor, shows several faces, or shows someone else. A running station knows the person at
+    once.
     """
     if [bool(files), bool(folder), bool(result)].count(True) != 1 or (name is None) != bool(folder):
         raise click.UsageError("give NAME with FILE..., or NAME with --result SEQ, or --folder DIR alone")
-    if (face is not None and not result) or (result and gallery):
-        raise click.UsageError("--face goes with --result, which enrols into the station's own gallery")
+    if result and gallery:
+        raise click.UsageError("--result enrols into the station's own gallery, so it takes no --gallery")
     if name and is_scan_file(name) and os.access(name, os.F_OK):
         raise click.UsageError(f"the person's name comes first, and {name!r} is a scan: nasion enroll NAME FILE...")
     name = None if name is None else clean_name(name)
+    choices = Choices(face, force, list(override))
     if name and result:
-        outcomes = iter([_from_result(state, name, result, face, force)])
+        outcomes = iter([_from_result(state, name, result, choices)])
     else:
         sources = scans_of_people(folder) if folder else expanded(files)
+        if face is not None and len(sources) > 1:
+            raise click.UsageError("--face goes with one file, or with --result")
         found = run_files(FindFaces.of(reading, keep_surfaces=True), sources, Found, batch)
-        outcomes = _from_files(found, gallery_folder(state, gallery), name or folder or "", force)
-    print_outcomes(outcomes, as_json, _lines, {"person": None})
+        outcomes = _from_files(found, gallery_folder(state, gallery), name or folder or "", choices)
+    print_outcomes(outcomes, as_json, _lines, {"warnings": [], "person": None})
 
 
 def _from_files(
-    outcomes: Iterator[FileResult[Found]], gallery_folder: Path, name_or_folder: str | Path, force: bool
-) -> Iterator[FileResult[Enrolled]]:
+    outcomes: Iterator[FileResult[Found]], gallery_folder: Path, name_or_folder: str | Path, choices: Choices
+) -> Iterator[FileResult[EnrolledScan]]:
     with Gallery(gallery_folder) as gallery:
-        enroller, by = Enroller(gallery), operator()
+        enroller = Enroller(gallery)
+        by = operator()
+        warn_of_damage(gallery)
 
-        def enrol(source: str, found: Found) -> Enrolled:
+        def enrol(source: str, found: Found) -> EnrolledScan:
             name = person_of(source, name_or_folder) if isinstance(name_or_folder, Path) else name_or_folder
-            return enroller.enrol(name, found.faces, force, Path(source).name, by)
+            if not found.faces:
+                raise NasionError("; ".join(["the scan shows no face", *found.warnings]))
+            faces = found.faces if choices.face is None else found.faces[choices.face :][:1]
+            if not faces:
+                raise NasionError(f"the scan shows {counted(len(found.faces), 'face')}, and --face counts from 0")
+            try:
+                enrolled = enroller.enrol(name, faces, choices.force, Path(source).name, by, override=choices.override)
+            except EnrolmentRefusedError as refusal:
+                raise NasionError(_with_remedy(refusal, [gate.gate for gate in refusal.gates])) from refusal
+            return EnrolledScan(**msgspec.structs.asdict(enrolled), warnings=found.warnings)
 
         for outcome in outcomes:
             yield outcome.then(partial(enrol, outcome.source))
 
 
-def _from_result(state: Path, name: str, seq: int, face: int | None, force: bool) -> FileResult[Enrolled]:
-    """The bus holds recent results' surfaces, so it does the enrolling."""
+def _from_result(state: Path, name: str, seq: int, choices: Choices) -> FileResult[EnrolledScan]:
+    """Ask the station to enrol one of its results, since only it holds their surfaces."""
     from nasion.daemon.client.address import Address
-    from nasion.daemon.client.connection import Client
+    from nasion.daemon.client.connection import Client, RefusedError
     from nasion.daemon.protocol.requests import Enroll
 
-    source, station = f"result {seq}", StateFolder(state)
-    if not station.is_running():
+    source = f"result {seq}"
+    if not StateFolder(state).is_running():
         return FileResult(source, f"no station is running on {state}: start it, or enrol from the scan's file")
-    with Client(Address(state), timeout_s=60) as client, Gallery(station.gallery) as gallery:
-        number = gallery.number
+    request = Enroll(name, seq, choices.face, choices.force, override=list(choices.override), by=operator())
+    with Client(Address(state), timeout_s=60) as client:
         try:
-            person_id = client.ask(Enroll(name=name, seq=seq, face=face, force=force, by=operator())).person_id
-        except NasionError as error:
-            return FileResult(source, str(error))
-        samples, added = gallery.samples(person_id), gallery.number != number
-        return FileResult(
-            source, value=Enrolled(gallery.name_of(person_id), person_id, samples[-1].id, len(samples), added)
-        )
+            reply = client.ask(request)
+        except RefusedError as refusal:
+            return FileResult(source, _with_remedy(refusal, [gate.gate for gate in refusal.gates]))
+    enrolled = EnrolledScan(reply.person, reply.person_id, reply.sample_id, reply.samples, reply.added, warnings=[])
+    return FileResult(source, value=enrolled)
 
 
-def _lines(enrolled: Enrolled) -> list[str]:
+def _with_remedy(refusal: NasionError, gates: list[str]) -> str:
+    """A refusal's message, with the options that would override the gates that it names."""
+    overrides = " ".join(f"--override {gate}" for gate in gates)
+    return f"{refusal} (to enrol it anyway: {overrides})" if gates else str(refusal)
+
+
+def _lines(enrolled: EnrolledScan) -> list[str]:
     done = "enrolled" if enrolled.added else "already enrolled"
-    return [f"{done} as {enrolled.person}, who has {counted(enrolled.samples, 'sample')}"]
+    lines = [f"{done} as {enrolled.person}, who has {counted(enrolled.samples, 'sample')}"]
+    if enrolled.overridden:
+        lines.append(f"overridden: {', '.join(enrolled.overridden)}")
+    lines += [f"sample {sample} is unlike their others, so it is not used" for sample in enrolled.unlike_samples]
+    return lines + warning_lines(enrolled.warnings)

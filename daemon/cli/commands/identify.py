@@ -12,7 +12,7 @@ from nasion.daemon.batch.job import FindFaces, Found
 from nasion.daemon.batch.results import FileResult
 from nasion.daemon.batch.runner import BatchOptions, run_files
 from nasion.daemon.cli import options
-from nasion.daemon.cli.galleries import existing_gallery, site_calibrations
+from nasion.daemon.cli.galleries import existing_gallery, site_calibrations, warn_of_damage
 from nasion.daemon.cli.method_options import detector_option, verifier_option
 from nasion.daemon.cli.output import Faces, print_faces, print_lines
 from nasion.pipeline.analysis import DescribedFace
@@ -82,6 +82,7 @@ def _named_faces(
         job = FindFaces.of(reading, detector, [method], site_calibrations(state, gallery, method, detector))
         identifier = Identifier(opened.snapshot(method), false_accept_rate, job.verifier(method))
         names = opened.names()
+        warn_of_damage(opened)
     if not names:
         print_lines([f"Nobody is enrolled in {opened.folder}, so every face is unknown."], err=True)
 

@@ -17,8 +17,8 @@ def models() -> None:
 def fetch(as_json: bool) -> None:
     """Download the picture model (11 MB) from Hugging Face and check its SHA-256.
 
-    It goes into the folder that NASION_MODELS names, or else into $XDG_DATA_HOME/nasion/models. A running station
-    starts to use it by itself.
+    It goes into the folder that NASION_MODELS names, or else into ~/.local/share/nasion/models. Under sudo it goes
+    into /usr/local/share/nasion/models, for every user. A running station starts to use it by itself.
     """
     was_there = pretrained.is_available()
     file = pretrained.fetch()

@@ -1,6 +1,6 @@
 """Learning the subspace and the strangers' scores: from the simulated cohort, with or without a site's own scans."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,9 +9,8 @@ import numpy as np
 from nasion.pipeline import models
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.smoothing import ROUGH_MM
 from nasion.pipeline.support.arrays import Floats, Ints
-from nasion.pipeline.verification.conde.depth_map import DepthMap, depth_map
+from nasion.pipeline.verification.conde.depth_map import depth_map
 from nasion.pipeline.verification.conde.equalisation import parse_equalisation
 from nasion.pipeline.verification.conde.subspace import Subspace, equalise, svm_scores, train_person_svm
 
@@ -19,14 +18,6 @@ FEWEST_PEOPLE, FEWEST_SCANS = 5, 10
 _MOST_SCANS = 1500
 # This share of the cohort is kept out of the subspace and the SVMs, to measure the scores of strangers.
 _HELD_OUT = 0.3
-
-
-def pack_cohort(maps: Sequence[Sequence[DepthMap]]) -> dict[str, Any]:
-    """The cohort's maps (people, scans) as arrays. Steps between pixels compress far better than grey levels."""
-    grey = np.array([[scan.grey for scan in person] for person in maps])
-    grey = np.where(np.isnan(grey), np.nanmean(grey, axis=(0, 1)), grey).astype(np.uint8)
-    rough = [np.median([scan.roughness_mm for scan in person]) > ROUGH_MM for person in maps]
-    return {"cohort_steps": np.diff(grey, prepend=np.uint8(0)), "cohort_rough": np.array(rough)}
 
 
 def fit(surfaces: Iterable[RangeImage], people: Iterable[Hashable], equalisation: str = "gaussian") -> dict[str, Any]:

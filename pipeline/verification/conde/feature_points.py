@@ -1,7 +1,7 @@
 """Section 3.2: SVMs on spin images choose the nose tip and the inner eye corners."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from nasion.pipeline.geometry.pca import principal_components
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats, Ints
-from nasion.pipeline.verification.conde.candidates import TYPICAL_MM, FaceMesh, candidate_areas, clean, mesh_of
+from nasion.pipeline.verification.conde.candidates import TYPICAL_MM, FaceMesh, candidate_areas, mesh_of
 from nasion.pipeline.verification.conde.spin_images import spin_images
 
 # A spin image cannot tell a surface from its mirror image, so one SVM serves both eyes.
@@ -17,7 +17,6 @@ KINDS = ("nose", "eye", "eye")
 SIGMA_MM = 4.0
 _MESH_RADIUS_MM = 75.0
 _MOST_ASKEW = np.tan(np.radians(8))
-_ON_POINT_MM = 4.0
 _SPIN_COMPONENTS = 24
 
 
@@ -97,17 +96,3 @@ def square_eyes(points: Floats) -> Floats:
         return points
     middle, across = np.r_[nose[0], (left_eye + right_eye)[1:] / 2], (np.linalg.norm(half), 0, 0)
     return np.array([nose, middle + across, middle - across])
-
-
-def fit_point_svms(labelled: Iterable[tuple[RangeImage, Floats]]) -> dict[str, Any]:
-    """Arrays for `locate_feature_points`, from surfaces and their true points (3, 3) in face axes."""
-    rng = np.random.default_rng(0)
-    examples: dict[str, list[tuple[Floats, bool]]] = {kind: [] for kind in KINDS}
-    for surface, truth in labelled:
-        for kind, point, (candidates, images) in zip(KINDS, truth, describe_candidates(clean(surface)), strict=True):
-            # Across the face only: smoothing moves the surface itself by millimetres.
-            on_point = np.linalg.norm((candidates - point)[:, :2], axis=1) <= _ON_POINT_MM
-            for wanted, count in (True, 4), (False, 8):
-                examples[kind] += [(image, wanted) for image in rng.permutation(images[on_point == wanted])[:count]]
-    svms = {kind: PointSvm.train(*map(np.array, zip(*pairs, strict=True))) for kind, pairs in examples.items()}
-    return {f"{kind}_{name}": array for kind, svm in svms.items() for name, array in asdict(svm).items()}
