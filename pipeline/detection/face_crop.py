@@ -34,7 +34,7 @@ _LANDMARKS = (
 )
 # An infrared camera's gain is arbitrary, so the bright parts of the face are brought to this level.
 _INFRARED_LEVEL = 210
-_HOLE_BLUR_PX = 8
+_HOLE_BLUR_PX = 4
 
 
 def with_crop(face: Face, scan: Scan) -> Face:
@@ -111,20 +111,16 @@ def _warped(pixels: Ints, homography: Floats, face_px: Floats) -> Ints | None:
     left, top = np.maximum(corners.min(axis=0) - 2, 0).astype(int)
     right, bottom = (corners.max(axis=0) + 3).astype(int)
     window = pixels[top:bottom, left:right]
-    if window.ndim == 2:
-        image = Image.fromarray(_levelled(window, face_px - (left, top))).convert("RGBA")
-    else:
-        # A camera that registers colour to depth leaves pure black where it found none.
-        has_colour = (window[..., 0] | window[..., 1] | window[..., 2]) > 0
-        image = Image.fromarray(np.dstack([window, has_colour * np.uint8(255)]))
     # Interpolation alone would alias a picture that is much finer than the crop.
     shrink = max(round(math.dist(corners[0], corners[1]) / CROP_PX), 1)
+    if window.ndim == 2:
+        image = Image.fromarray(_levelled(window, face_px - (left, top))).reduce(shrink)
+    else:
+        image = _without_holes(window, shrink)
     to_window = np.array([[1, 0, -left], [0, 1, -top], [0, 0, shrink]]) @ homography
     coefficients = (to_window / to_window[2, 2]).ravel()[:8].tolist()
-    # In mode RGBa, colours are multiplied by their coverage, so a hole adds nothing to its neighbours.
-    reduced = image.convert("RGBa").reduce(shrink)
-    crop = reduced.transform((CROP_PX, CROP_PX), Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BICUBIC)
-    return np.ascontiguousarray(_filled(crop)[..., 0 if window.ndim == 2 else np.s_[:]])
+    crop = image.transform((CROP_PX, CROP_PX), Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BICUBIC)
+    return np.asarray(crop)
 
 
 def _levelled(infrared: Ints, face_px: Floats) -> Ints:
@@ -135,14 +131,24 @@ def _levelled(infrared: Ints, face_px: Floats) -> Ints:
     return np.minimum(infrared * np.float32(_INFRARED_LEVEL / bright), 255).astype(np.uint8)
 
 
-def _filled(crop: "Image") -> Ints:
-    """An RGBa crop as RGB, with its holes filled from their surroundings. Far from any colour they stay black."""
+def _without_holes(colour: Ints, shrink: int) -> "Image":
+    """A colour picture made `shrink` times smaller, with its holes filled from their surroundings.
+
+    A camera that registers colour to depth leaves pure black where it found none. Far from any colour it stays black.
+    """
     from PIL import Image
 
-    pixels = np.array(crop)
-    holes = np.nonzero(pixels[..., 3] < 255)
-    if len(holes[0]):
-        around = np.asarray(crop.reduce(_HOLE_BLUR_PX).resize(crop.size, Image.Resampling.BILINEAR))[holes]
-        missing = (255 - pixels[holes][:, 3:]) / np.maximum(around[:, 3:], 64)
-        pixels[holes] = np.minimum(pixels[holes] + missing * around, 255)
-    return pixels[..., :3]
+    image = Image.fromarray(colour).reduce(shrink)
+    has_colour = (colour[..., 0] | colour[..., 1] | colour[..., 2]) > 0
+    if has_colour.all():
+        return image
+    coverage = Image.fromarray(has_colour * np.uint8(255)).reduce(shrink)
+    pixels = np.array(image)
+    holes = np.nonzero(np.asarray(coverage) < 255)
+
+    def around_holes(layer: "Image") -> Ints:
+        return np.asarray(layer.reduce(_HOLE_BLUR_PX).resize(layer.size, Image.Resampling.BILINEAR))[holes]
+
+    missing = (255 - np.asarray(coverage)[holes]) / np.maximum(around_holes(coverage), 64)
+    pixels[holes] = np.minimum(pixels[holes] + missing[:, None] * around_holes(image), 255)
+    return Image.fromarray(pixels)

@@ -47,7 +47,8 @@ class Choices:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Enrol everyone in this folder, which holds a folder of scans for each person.",
 )
-@click.option("--result", type=click.IntRange(1), metavar="SEQ", help="Enrol a running station's recent result.")
+@click.option("--result", type=click.IntRange(1), metavar="SEQ", help="Enrol a station's recent result or visit.")
+@click.option("--source", metavar="ID", help="Guide the person through a few poses at this camera of a station.")
 @click.option("--face", type=click.IntRange(0), metavar="N", help="Which face of that result or file, counting from 0.")
 @click.option("--override", type=click.Choice(GATES), multiple=True, help="Let scans fail this gate. May repeat.")
 @click.option("--force", is_flag=True, help="Take each scan's best face, past every gate.")
@@ -61,6 +62,7 @@ def enroll(
     files: tuple[str, ...],
     folder: Path | None,
     result: int | None,
+    source: str | None,
     face: int | None,
     override: tuple[Gate, ...],
     force: bool,
@@ -75,16 +77,20 @@ def enroll(
     A scan is refused if it is poor, shows several faces, or shows someone else. A running station knows the person at
     once.
     """
-    if [bool(files), bool(folder), bool(result)].count(True) != 1 or (name is None) != bool(folder):
-        raise click.UsageError("give NAME with FILE..., or NAME with --result SEQ, or --folder DIR alone")
-    if result and gallery:
-        raise click.UsageError("--result enrols into the station's own gallery, so it takes no --gallery")
+    if [bool(files), bool(folder), bool(result), bool(source)].count(True) != 1 or (name is None) != bool(folder):
+        raise click.UsageError("give NAME with FILE..., --result SEQ or --source ID, or give --folder DIR alone")
+    if (result or source) and gallery:
+        raise click.UsageError("--result and --source enrol into the station's own gallery, so they take no --gallery")
+    if source and (face is not None or override):
+        raise click.UsageError("--source takes neither --face nor --override")
     if name and is_scan_file(name) and os.access(name, os.F_OK):
         raise click.UsageError(f"the person's name comes first, and {name!r} is a scan: nasion enroll NAME FILE...")
     name = None if name is None else clean_name(name)
     choices = Choices(face, force, list(override))
     if name and result:
         outcomes = iter([_from_result(state, name, result, choices)])
+    elif name and source:
+        outcomes = iter([_at_source(state, name, source, force)])
     else:
         sources = scans_of_people(folder) if folder else expanded(files)
         if face is not None and len(sources) > 1:
@@ -136,6 +142,16 @@ def _from_result(state: Path, name: str, seq: int, choices: Choices) -> FileResu
             return FileResult(source, _with_remedy(refusal, [gate.gate for gate in refusal.gates]))
     enrolled = EnrolledScan(reply.person, reply.person_id, reply.sample_id, reply.samples, reply.added, warnings=[])
     return FileResult(source, value=enrolled)
+
+
+def _at_source(state: Path, name: str, source_id: str, force: bool) -> FileResult[EnrolledScan]:
+    from nasion.daemon.cli.guided_enrolment import enrol_at_source
+
+    try:
+        enrolled = enrol_at_source(state, name, source_id, force)
+    except NasionError as error:
+        return FileResult(source_id, str(error))
+    return FileResult(source_id, value=EnrolledScan(**msgspec.structs.asdict(enrolled), warnings=[]))
 
 
 def _with_remedy(refusal: NasionError, gates: list[str]) -> str:

@@ -1,9 +1,12 @@
+import json
 import os
 import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support.commands import nasion_in_process as nasion
 from tests.support.docs import run_examples
@@ -47,7 +50,7 @@ def test_detecting_one_scan_loads_nothing_heavy(scan_file, tmp_path):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.rsplit("|", 1)[-1].strip() for line in imports.splitlines()}
     assert "numpy" in loaded
-    assert not loaded & {"sklearn", "open3d", "trimesh", "rich", "zmq", "distributed", "concurrent.futures.process"}
+    assert not loaded & {"sklearn", "open3d", "trimesh", "openvino", "zmq", "distributed", "concurrent.futures.process"}
 
 
 @pytest.mark.parametrize("method", ["default", "colombo"])
@@ -96,6 +99,27 @@ def test_a_folder_enrols_everyone_and_can_be_run_again(database, scan_file, tmp_
     ]
     assert [row["added"] for row in nasion(*words, "--force", status=2).rows[1:]] == [False] * 6 + [True]
     assert nasion("people", "list", "--json").rows == []
+
+
+def test_enroll_names_every_failed_gate_and_overrides_them_one_by_one(enrolled, scan_file, tmp_path):
+    two = scan_file(tmp_path / "two.png", 7, 8)
+    error = nasion("enroll", "--json", "sim-01", two, status=2).rows[0]["error"]
+    assert error.endswith("(to enrol it anyway: --override several_faces --override unlike_person)")
+    assert "unlike" in nasion("enroll", "sim-01", two, "--override", "several_faces", status=2).stderr
+    assert "counts from 0" in nasion("enroll", "sim-01", two, "--face", 2, status=2).stderr
+    printed = nasion("enroll", "sim-01", two, "--face", 1, "--override", "unlike_person").stdout
+    assert "sample 3 is unlike their others" in printed
+
+
+def test_a_doubt_about_the_scale_reaches_every_command(scan_file, tmp_path):
+    file = scan_file(tmp_path / "one.png", 1)
+    camera = json.loads(file.with_suffix(".json").read_text())
+    quarter_millimetres = np.asarray(Image.open(file)) * (4 * camera.pop("mm_per_unit"))
+    Image.fromarray(quarter_millimetres.astype(np.uint16)).save(file)
+    file.with_suffix(".json").write_text(json.dumps(camera))
+    (warning,) = nasion("detect", "--json", file).rows[0]["warnings"]
+    assert f"warning: {warning}" in nasion("identify", file).stdout
+    assert warning in nasion("enroll", "sim-01", file, status=2).stderr
 
 
 @pytest.mark.parametrize("words", [[], ["sim-01"], ["sim-01", "--folder", "."], ["", "a.wrl"], ["--result", "1"]])

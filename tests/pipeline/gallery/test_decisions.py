@@ -4,10 +4,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from nasion.pipeline.errors import NasionError
-from nasion.pipeline.face import Quality
-from nasion.pipeline.gallery.enrolment import Enroller, enrol
-from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.face import Fault, Quality
+from nasion.pipeline.gallery.enrolment import enrol
 from nasion.pipeline.gallery.identifier import Identifier
 
 
@@ -40,7 +38,10 @@ def test_a_scrap_of_a_face_is_undecided_rather_than_unknown(gallery, people, fac
     depth = whole.depth_mm.copy()
     depth[depth > 0] *= np.linalg.norm(whole.points(), axis=1) < 12
     identifier = Identifier(gallery.snapshot())
-    assert identifier.decide(identifier.verifier.template(replace(whole, depth_mm=depth)), 0.9).decision == "undecided"
+    assert (
+        identifier.decide(identifier.verifier.template(replace(whole, depth_mm=depth)), Quality(0.9, [])).decision
+        == "undecided"
+    )
 
 
 def test_a_larger_gallery_raises_the_threshold_and_leaves_scores_alone(gallery, face_of):
@@ -75,34 +76,13 @@ def test_a_result_in_flight_loses_whoever_was_forgotten(gallery, people, face_of
     assert people[1].encode() not in msgspec.json.encode(after)
 
 
-def test_each_gate_says_why_and_stores_nothing(gallery, people, face_of):
-    poor, number = replace(face_of(4), quality=Quality(0.4, ["move closer"])), gallery.number
-    for name, faces, why in [
-        ("sim-04", [], "no face"),
-        ("sim-04", [face_of(4), face_of(5)], "2 faces"),
-        ("sim-04", [poor], "too poor.*move closer"),
-        ("sim-04", [face_of(1, 1)], 'already enrolled as "sim-01"'),
-        ("sim-02", [face_of(1, 1)], 'already enrolled as "sim-01"'),
-        ("sim-02", [face_of(4)], 'unlike the one enrolled as "sim-02"'),
-    ]:
-        with pytest.raises(NasionError, match=why):
-            enrol(gallery, name, faces)
-    assert gallery.number == number
-    assert enrol(gallery, "sim-04", [poor, face_of(5)], force=True).added
+def test_an_implausible_face_is_undecided_with_the_cause(gallery, people, face_of):
+    face = replace(face_of(1, 1), quality=Quality(1.0, [], Fault("too_large", "check the camera file")))
+    identity = Identifier(gallery.snapshot()).identify(face)
+    assert (identity.decision, identity.reason, identity.evidence) == ("undecided", "check the camera file", ["shape"])
 
 
-def test_a_further_scan_is_added_and_a_repeated_one_is_not(gallery, people, face_of):
-    first, again = (enrol(gallery, "SIM-01", [face_of(1, 1)]) for _ in range(2))
-    assert (first.person, first.person_id, first.samples, first.added) == ("sim-01", people[1], 2, True)
-    assert (again.sample_id, again.samples, again.added) == (first.sample_id, 2, False)
-
-
-def test_a_run_of_enrolments_knows_its_own_and_those_of_others(gallery, face_of):
-    enroller = Enroller(gallery)
-    enroller.enrol("sim-01", [face_of(1)])
-    with pytest.raises(NasionError, match="sim-01"):
-        enroller.enrol("sim-03", [face_of(1, 1)])
-    with Gallery(gallery.folder) as other:
-        enrol(other, "sim-02", [face_of(2)])
-    with pytest.raises(NasionError, match="sim-02"):
-        enroller.enrol("sim-03", [face_of(2, 1)])
+def test_templates_in_memory_decide_as_a_gallery_does(gallery, people, face_of, verifier):
+    templates = {people[person]: [verifier.template(gallery.surface(person))] for person in people}
+    in_memory = Identifier.of_templates(verifier, templates)
+    assert in_memory.identify(face_of(2, 1)) == Identifier(gallery.snapshot()).identify(face_of(2, 1))

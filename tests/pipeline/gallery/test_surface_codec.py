@@ -1,4 +1,5 @@
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from nasion.pipeline.camera import Camera
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Pose
 from nasion.pipeline.gallery.surface_codec import decode_surface, encode_surface
+from nasion.pipeline.picture import Picture
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import rigid
 
@@ -29,6 +31,26 @@ def test_a_face_comes_back_within_a_hundredth_of_a_millimetre(rows, columns, nea
     assert np.array_equal(after.depth_mm > 0, before.depth_mm > 0)
     assert np.allclose(after.depth_mm, before.depth_mm, rtol=0, atol=0.01)
     assert encode_surface(decode_surface(encode_surface(after))) == encode_surface(after)
+
+
+@pytest.mark.parametrize("shape", [(112, 112), (112, 112, 3)])
+def test_a_crop_comes_back_exactly_and_a_cut_one_is_refused(shape):
+    pixels = np.random.default_rng(2).integers(0, 256, shape, np.uint8)
+    crop = Picture(pixels, Camera(600.0, 600.0, 55.0, 70.5), rigid(Pose(1, 2, 3).rotation(), (25.0, 0.0, 0.0)))
+    data = encode_surface(replace(surface(), picture=crop))
+    after = decode_surface(data)
+    assert after.picture.camera == crop.camera
+    assert np.array_equal(after.picture.pixels, pixels)
+    assert np.array_equal(after.picture.from_depth, crop.from_depth)
+    assert encode_surface(replace(after, picture=None)) == encode_surface(decode_surface(encode_surface(surface())))
+    with pytest.raises(NasionError):
+        decode_surface(data[:5000])
+
+
+def test_a_whole_picture_is_never_stored():
+    whole = Picture(np.ones((480, 640, 3), np.uint8), Camera(600.0, 600.0, 320.0, 240.0))
+    with pytest.raises(NasionError, match="aligned crop"):
+        encode_surface(replace(surface(), picture=whole))
 
 
 def test_whole_millimetres_are_exact_over_any_range():
