@@ -146,7 +146,7 @@ def _without_holes(colour: Ints, shrink: int) -> "Image":
     pixels = np.array(image)
     holes = np.nonzero(np.asarray(coverage) < 255)
 
-    def around_holes(layer: "Image") -> Ints:
+    def around_holes(layer: Image.Image) -> Ints:
         return np.asarray(layer.reduce(_HOLE_BLUR_PX).resize(layer.size, Image.Resampling.BILINEAR))[holes]
 
     missing = (255 - np.asarray(coverage)[holes]) / np.maximum(around_holes(coverage), 64)

@@ -1,7 +1,6 @@
 """The gates that a scan passes to be enrolled, from the command line, a station or the dashboard alike."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Literal, Protocol, get_args
 
 from msgspec import Meta, Struct
@@ -30,12 +29,6 @@ class ScannedFace(Protocol):
 
     @property
     def quality(self) -> Quality: ...
-
-
-@dataclass(frozen=True)
-class Sighting:
-    surface: RangeImage
-    quality: Quality
 
 
 class FailedGate(Struct, frozen=True):

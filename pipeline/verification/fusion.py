@@ -110,7 +110,7 @@ class FusedVerifier:
         return self._uses_picture and has_picture(template)
 
     def _shape_rules_out(self, template: Floats, score: float, threshold: float) -> bool:
-        return self._uses_shape and self.shape.is_telling(template[_SHAPE], threshold)
+        return self._uses_shape and self.shape.rules_out(template[_SHAPE], score, threshold)
 
     def _margin(self, template: Floats) -> float:
         """How far the shape verifier's threshold lies above that of a true likelihood ratio."""
