@@ -59,11 +59,16 @@ def full_scan(points: int, person: int = 1) -> RangeImage:
     return replace(image, depth_mm=np.where(image.depth_mm > 0, image.depth_mm, image.depth_mm.max()))
 
 
-def write_vrml2(path: Path, image: RangeImage, distortion: float = 0.0) -> Path:
-    """VTK reads only version 2.0. A real lens's `distortion` takes the points off a pinhole's rays."""
+def vivid_points(image: RangeImage, distortion: float) -> Any:
+    """A real lens's `distortion` takes the points off a pinhole's rays, so the scan has to be drawn again."""
     points = image.points() * VIVID_AXES
     points[:, :2] *= 1 + distortion * np.square(points[:, :2] / points[:, 2:]).sum(axis=1, keepdims=True)
-    path.write_bytes(exports.vrml2(points, image.quads(), "%.6f", coloured=False))
+    return points
+
+
+def write_vrml2(path: Path, image: RangeImage, distortion: float = 0.0) -> Path:
+    """VTK reads only version 2.0."""
+    path.write_bytes(exports.vrml2(vivid_points(image, distortion), image.quads(), "%.6f", coloured=False))
     return path
 
 
@@ -75,9 +80,9 @@ def with_picture(image: RangeImage) -> RangeImage:
     return replace(image, picture=Picture.registered(pixels, pixels.shape, image.camera))
 
 
-def write_textured_vrml2(path: Path, image: RangeImage, inline: bool) -> Path:
+def write_textured_vrml2(path: Path, image: RangeImage, inline: bool, distortion: float = 0.0) -> Path:
     places = places_in_picture(image, image.picture)
-    mesh = image.points() * VIVID_AXES, image.quads(), places, image.picture.pixels
+    mesh = vivid_points(image, distortion), image.quads(), places, image.picture.pixels
     files = exports.textured_vrml2(*mesh, inline=inline, number="%.6f")
     path.write_bytes(files.pop("a.wrl"))
     for name, content in files.items():
@@ -132,6 +137,9 @@ def name(folder: Path) -> Iterator[Row]:
         "plain, distorted lens": partial(write_vrml2, image=image, distortion=0.5),
         "inline texture": partial(write_textured_vrml2, image=with_picture(image), inline=True),
         "texture beside": partial(write_textured_vrml2, image=with_picture(image), inline=False),
+        "texture beside, distorted lens": partial(
+            write_textured_vrml2, image=with_picture(image), inline=False, distortion=0.5
+        ),
     }
     for export, write in writers.items():
         path = write(folder / "scan.wrl")

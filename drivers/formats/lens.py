@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from nasion.drivers.formats.errors import ScanError
 from nasion.pipeline.camera import Camera
 from nasion.pipeline.picture import Picture
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.support.arrays import Flags, Floats, Ints
+from nasion.pipeline.support.arrays import Floats
 
 # OpenCV's model under the names that ROS, Kalibr and RealSense give it. RealSense's "inverse" and "modified" forms
 # apply the tangential terms after the radial ones, which moves a pixel far less than its width.
@@ -65,39 +64,40 @@ def undistorted(image: RangeImage, lens: Lens) -> RangeImage:
     if not lens.distorts:
         return image
     sources = _sources(lens, image.camera, image.depth_mm.shape)
-    around = image.depth_mm.ravel()[sources.neighbours]
-    one_surface = np.ptp(around, axis=0) <= _LARGEST_STEP_MM
-    depth = np.where(one_surface, (around * sources.weights).sum(axis=0), image.depth_mm.ravel()[sources.nearest])
-    return replace(image, depth_mm=depth * sources.inside, camera=sources.camera)
+    width = image.depth_mm.shape[1]
+    columns = np.nan_to_num(sources.columns)
+    rows = np.nan_to_num(sources.rows)
+    first = rows.astype(np.int32) * width + columns.astype(np.int32)
+    a, b, c, d = (np.take(image.depth_mm, first + step) for step in (0, 1, width, width + 1))
+    right = columns - np.floor(columns)
+    below = rows - np.floor(rows)
+    blend = (a + (b - a) * right) * (1 - below) + (c + (d - c) * right) * below
+    nearest = np.take(image.depth_mm, first + (right > 0.5) + width * (below > 0.5))
+    depth = np.where(np.ptp([a, b, c, d], axis=0) <= _LARGEST_STEP_MM, blend, nearest)
+    return replace(image, depth_mm=depth * np.isfinite(sources.rows), camera=sources.camera)
 
 
 def undistorted_picture(picture: Picture, lens: Lens) -> Picture:
     """A picture as a pinhole camera of the same focal length would have taken it."""
     if not lens.distorts:
         return picture
-    rows, columns, *channels = picture.pixels.shape
-    sources = _sources(lens, picture.camera, (rows, columns))
-    flat = picture.pixels.reshape(rows * columns, -1)
-    blend: Any = np.float32(0.5) + sum(
-        np.take(flat, neighbour, axis=0) * (weight * sources.inside)[..., None]
-        for neighbour, weight in zip(sources.neighbours, sources.weights, strict=True)
-    )
-    pixels = blend.astype(flat.dtype).reshape(*sources.inside.shape, *channels)
-    return replace(picture, pixels=pixels, camera=sources.camera)
+    # Imported here, since most depth images need no compiled code.
+    from nasion.pipeline.geometry.sampling import sampled
+
+    sources = _sources(lens, picture.camera, picture.pixels.shape[:2])
+    return replace(picture, pixels=sampled(picture.pixels, sources.columns, sources.rows), camera=sources.camera)
 
 
 @dataclass(frozen=True)
 class _Sources:
-    """For each pixel of the corrected image, the pixels of the original that it is made from."""
+    """The corrected image's camera, and where each of its pixels lies in the original: NaN if outside it."""
 
     camera: Camera
-    inside: Flags
-    nearest: Ints
-    neighbours: Ints
-    weights: Floats
+    columns: Floats
+    rows: Floats
 
 
-@lru_cache(2)
+@lru_cache(4)
 def _sources(lens: Lens, camera: Camera, shape: tuple[int, int]) -> _Sources:
     rows, columns = shape
     across = np.arange(-int(_MARGIN * columns), int((1 + _MARGIN) * columns) + 1)
@@ -114,16 +114,9 @@ def _sources(lens: Lens, camera: Camera, shape: tuple[int, int]) -> _Sources:
     used_rows = np.flatnonzero(inside.any(axis=1))
     used_columns = np.flatnonzero(inside.any(axis=0))
     used = np.s_[used_rows[0] : used_rows[-1] + 1, used_columns[0] : used_columns[-1] + 1]
-    inside = inside[used]
-    u = np.where(inside, u[used], 0).clip(0, columns - 1.001)
-    v = np.where(inside, v[used], 0).clip(0, rows - 1.001)
-    first = v.astype(np.int32) * columns + u.astype(np.int32)
-    right = (u % 1).astype(np.float32)
-    below = (v % 1).astype(np.float32)
     return _Sources(
         replace(camera, cx=camera.cx - int(across[used_columns[0]]), cy=camera.cy - int(down[used_rows[0]])),
-        inside,
-        nearest=first + (right > 0.5) + columns * (below > 0.5),
-        neighbours=np.stack([first, first + 1, first + columns, first + columns + 1]),
-        weights=np.stack([(1 - right) * (1 - below), right * (1 - below), (1 - right) * below, right * below]),
+        # Just short of the last pixel, so that each place has a neighbour to its right and below.
+        np.where(inside, u.clip(0, columns - 1.01), np.nan)[used].astype(np.float32),
+        np.where(inside, v.clip(0, rows - 1.01), np.nan)[used].astype(np.float32),
     )

@@ -30,7 +30,7 @@ def picture_of(file: ReaderInput, image: RangeImage, camera_file: CameraFile) ->
 
 def _picture(file: ReaderInput, name: str, content: bytes, image: RangeImage, camera_file: CameraFile) -> Picture:
     named_infrared = _is_named_infrared(name)
-    pixels = _pixels(content, named_infrared)
+    pixels = decoded_pixels(content, named_infrared)
     own = own_camera_file(file, name) or camera_file.section("infrared" if named_infrared else "colour")
     registered = Picture.registered(pixels, image.depth_mm.shape, image.camera)
     shows_same_view = _has_proportions(pixels.shape, image.depth_mm.shape)
@@ -75,8 +75,8 @@ def _camera_for(camera_file: CameraFile, shape: tuple[int, ...]) -> Camera:
     return camera_file.camera().resized(shape[1] / columns, shape[0] / rows)
 
 
-def _pixels(content: bytes, as_grey: bool) -> Ints:
-    """Colour as (rows, columns, 3) uint8, and grey as (rows, columns) uint8 or uint16."""
+def decoded_pixels(content: bytes, as_grey: bool) -> Ints:
+    """A picture file's pixels: colour as (rows, columns, 3) uint8, and grey as (rows, columns) uint8 or uint16."""
     with library_errors("a picture"):
         if content.startswith(b"\x93NUMPY"):
             pixels = np.load(BytesIO(content), allow_pickle=False)

@@ -8,6 +8,7 @@ from PIL.Image import Resampling
 
 from nasion.pipeline.camera import Camera
 from nasion.pipeline.face import Face
+from nasion.pipeline.geometry.sampling import sampled
 from nasion.pipeline.geometry.zbuffer import visible_triangles
 from nasion.pipeline.picture import Picture
 from nasion.pipeline.range_image import RangeImage
@@ -18,8 +19,8 @@ from nasion.pipeline.views import survey
 from nasion.pipeline.views.drawing import in_camera_axes, triangles_to_draw
 from nasion.pipeline.views.false_colour import is_false_colour
 
-# Twice as fine as the crop that the picture model takes, which spans less than this radius.
-_PITCH_MM = 0.9
+# Half again as fine as the crop that the picture model takes, which spans less than this radius.
+_PITCH_MM = 1.2
 _RADIUS_MM = 125.0
 _CENTRE_IN_FACE = np.array([0.0, 10.0, -35.0])
 _MIDDLE_GREY = 128
@@ -39,14 +40,15 @@ def drawn_picture(mesh: Mesh, face: Face) -> Picture | None:
     nose = face.transform[:3, 3]
     spacing_px = min(survey.spacing_mm(mesh, nose - 70, nose + 70), 50.0) / _PITCH_MM
     triangles = triangles_to_draw(mesh, points, camera, shape, spacing_px, placement)
+    if not len(triangles):
+        return None
     depth, seen, weights = visible_triangles(camera, shape, points, triangles)
-    pixels = np.zeros((*shape, 3), np.uint8)
+    pixels: Ints = np.zeros((*shape, 3), np.uint8)
     if mesh.colours is not None:
-        drawn = seen >= 0
-        pixels[drawn] = _blended(mesh.colours, triangles[seen[drawn]], weights[drawn]) + 0.5
+        pixels = (_blended(mesh.colours, triangles, seen, weights) + 0.5).astype(np.uint8)
     if mesh.texture and triangles is mesh.triangles:
-        _paint(pixels, mesh.texture, seen, weights)
-    coloured = pixels[depth > 0]
+        pixels = _painted(pixels, mesh.texture, seen, weights)
+    coloured = pixels[::4, ::4][depth[::4, ::4] > 0]
     # Exporters also colour a mesh in one plain colour, or by its height.
     if not len(coloured) or (coloured == coloured[0]).all() or is_false_colour(depth, pixels):
         return None
@@ -62,7 +64,7 @@ def of_texture(mesh: Mesh, texture: Texture) -> Ints:
             used = texture.image_numbers == number
             corners = np.full(len(mesh.points), -1)
             corners[mesh.triangles[used]] = texture.corners[used]
-            colours[corners >= 0] = _sampled(image, texture.coordinates[corners[corners >= 0]])
+            colours[corners >= 0] = _colours_at(image, texture.coordinates[corners[corners >= 0]])
     return colours
 
 
@@ -70,7 +72,7 @@ def of_depth_image(image: RangeImage, picture: Picture) -> Ints:
     """The colour (n, 3) of each of `image.points()` in a picture. Infrared is grey, and what lies outside is black."""
     places = places_in_picture(image, picture)
     inside = (np.abs(places - 0.5) < 0.5).all(axis=1)
-    return _sampled(as_colour(picture.pixels), places) * inside[:, None]
+    return _colours_at(as_colour(picture.pixels), places) * inside[:, None]
 
 
 def places_in_picture(image: RangeImage, picture: Picture) -> Floats:
@@ -89,41 +91,44 @@ def as_colour(pixels: Ints) -> Ints:
     return np.minimum(pixels * np.float32(255 / white), 255).astype(np.uint8)[..., None].repeat(3, axis=2)
 
 
-def _blended(values: Any, corners: Ints, weights: Floats) -> Floats:
-    """Values at the corners (n, 3) of triangles, blended by weights (n, 3)."""
-    return np.einsum("nc,ncv->nv", weights, np.take(values, corners, axis=0).astype(np.float32, copy=False))
+def _blended(values: Any, corners: Ints, seen: Ints, weights: Floats) -> Floats:
+    """For each pixel, the blend of the `values` at the `corners` of the triangle that it shows; 0 if it shows none."""
+    at_corners = np.take(values, np.take(corners, seen, axis=0), axis=0)
+    return np.einsum("yxc,yxcv->yxv", weights, at_corners.astype(np.float32, copy=False))
 
 
-def _paint(pixels: Ints, texture: Texture, seen: Ints, weights: Floats) -> None:
-    """Gives each pixel the texture's colour at the place that it shows."""
+def _painted(pixels: Ints, texture: Texture, seen: Ints, weights: Floats) -> Ints:
+    """A picture in which each pixel that shows a textured triangle has the texture's colour."""
     image_numbers = np.where(seen >= 0, texture.image_numbers[seen], -1)
+    places = _blended(texture.coordinates, texture.corners, seen, weights)
     for number, content in enumerate(texture.images):
-        if not (painted := image_numbers == number).any():
+        if not (covered := image_numbers == number).any():
             continue
-        places = np.full((*seen.shape, 2), np.nan, np.float32)
-        places[painted] = _blended(texture.coordinates, texture.corners[seen[painted]], weights[painted])
-        steps = np.hypot(*np.diff(places[::4], axis=1).reshape(-1, 2).T)
-        step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
-        if (image := _decoded(content, wanted_width=1 / step)) is None:
+        # How far apart neighbouring pixels lie in the texture tells how finely it has to be decoded.
+        steps = np.hypot(*np.diff(places[::4], axis=1)[covered[::4, 1:]].T)
+        step = float(survey.middle(steps[steps > 0])) if (steps > 0).any() else 1.0
+        if (image := _decoded(content, wanted_width=max(1 / step, 1))) is None:
             continue
-        if len(texture.images) == 1 and (everywhere := _photograph_places(places, painted, step)) is not None:
+        if len(texture.images) == 1 and (everywhere := _photograph_places(places, covered, step)) is not None:
             # A laser scanner leaves holes at the eyes and brows, but its photograph shows them.
-            places[~painted] = everywhere[~painted]
-            painted = painted | (np.abs(everywhere - 0.5) < 0.5).all(axis=2)
-        pixels[painted] = _sampled(image, places[painted])
+            places = np.where(covered[..., None], places, everywhere)
+            covered |= np.maximum(*np.abs(everywhere - 0.5).transpose(2, 0, 1)) < 0.5
+        pixels = np.where(covered[..., None], _colours_at(image, places), pixels)
+    return pixels
 
 
-def _photograph_places(places: Floats, painted: Any, step: float) -> Floats | None:
+def _photograph_places(places: Floats, covered: Any, step: float) -> Floats | None:
     """Every pixel's place in a texture that was photographed from this very camera; None for any other texture."""
-    rows, columns = np.indices(painted.shape, np.float32)
-    terms = np.stack([rows, columns, np.ones_like(rows)], axis=2)
-    some = np.s_[:: np.count_nonzero(painted) // 500 + 1]
-    known_terms, known_places = terms[painted][some], places[painted][some]
-    if not np.isfinite(known_places).all():
+    some = np.flatnonzero(covered)[:: np.count_nonzero(covered) // 500 + 1]
+    rows, columns = np.unravel_index(some, covered.shape)
+    known = places[rows, columns]
+    if not np.isfinite(known).all():
         return None
-    mapping = np.linalg.lstsq(known_terms, known_places)[0]
-    error = np.quantile(np.abs(known_terms @ mapping - known_places), 0.95)
-    return terms @ mapping if error < _PHOTOGRAPH_ERROR_PX * step else None
+    terms = np.column_stack([rows, columns, np.ones(len(some))])
+    mapping = np.linalg.lstsq(terms, known)[0].astype(np.float32)
+    if survey.middle(np.abs(terms @ mapping - known).ravel(), 0.95) >= _PHOTOGRAPH_ERROR_PX * step:
+        return None
+    return np.dstack([*np.indices(covered.shape, np.float32), np.ones(covered.shape, np.float32)]) @ mapping
 
 
 def _decoded(content: bytes, wanted_width: float) -> Ints | None:
@@ -145,16 +150,9 @@ def _decoded(content: bytes, wanted_width: float) -> Ints | None:
         return None
 
 
-def _sampled(image: Ints, places: Floats) -> Ints:
-    """An image's colours (n, 3) at texture coordinates (n, 2), between its pixels. Past 0 and 1 the image repeats."""
+def _colours_at(image: Ints, places: Floats) -> Ints:
+    """An image's colours (..., 3) at texture coordinates (..., 2). Past 0 and 1 the image repeats."""
+    with np.errstate(invalid="ignore"):
+        places = places - np.floor(places) * (np.abs(places - 0.5) > 0.501)
     rows, columns = image.shape[:2]
-    places = np.nan_to_num(places.astype(np.float32), posinf=0, neginf=0)
-    across, up = np.where(np.abs(places - 0.5) > 0.501, places % 1, places).T
-    x = (across * columns - 0.5).clip(0, columns - 1)
-    y = ((1 - up) * rows - 0.5).clip(0, rows - 1)
-    left, top = x.astype(np.int32), y.astype(np.int32)
-    right, bottom = np.minimum(left + 1, columns - 1), np.minimum(top + 1, rows - 1)
-    x, y = x - np.floor(x), y - np.floor(y)
-    corners = np.column_stack([top, top, bottom, bottom]) * columns + np.column_stack([left, right, left, right])
-    weights = np.column_stack([(1 - x) * (1 - y), x * (1 - y), (1 - x) * y, x * y])
-    return (_blended(image.reshape(-1, 3), corners, weights) + 0.5).astype(np.uint8)
+    return sampled(image, places[..., 0] * columns - 0.5, (1 - places[..., 1]) * rows - 0.5)

@@ -4,6 +4,7 @@ Every loop checks each read against the end of the text and each write against i
 unsigned, which spares numba's test for negative indices.
 """
 
+from string import ascii_letters, hexdigits
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,13 @@ _A, _D, _E, _F, _I, _M, _N, _Q, _U, _X, _Z = b"adefimnquxz"
 _LOWER, _NINE = 32, ord("9")
 _ONE = np.uint64(1)
 _POWERS = 10.0 ** np.arange(309)
+# Tables by byte, since a processor cannot foresee whether a digit or a letter comes next in a hexadecimal number.
+_HEX_DIGITS = np.array([int(chr(byte), 16) if chr(byte) in hexdigits else 16 for byte in range(256)], np.uint8)
+_GAP, _NUMERAL, _LETTER, _OTHER = range(4)
+_KINDS = np.full(256, _OTHER, np.uint8)
+_KINDS[[*range(SPACE + 1), COMMA]] = _GAP
+_KINDS[list(b"+-./0123456789")] = _NUMERAL
+_KINDS[list(ascii_letters.encode())] = _LETTER
 NO_SUCH_POINT = 2**31 - 1
 
 
@@ -195,8 +203,8 @@ def _integers(text: Ints, at: Any, largest: int, values: Ints) -> Any:
         if after < end and text[after] > COMMA:
             if text[after] | _LOWER == _X and value == 0:
                 after += _ONE
-                while after < end and (ZERO <= text[after] <= _NINE or _A <= text[after] | _LOWER <= _F):
-                    value = value * uint64(16) + uint64((text[after] & 15) + 9 * (text[after] >> 6))
+                while after < end and _HEX_DIGITS[text[after]] < 16:
+                    value = value * uint64(16) + uint64(_HEX_DIGITS[text[after]])
                     after += _ONE
             if after < end and text[after] > COMMA:
                 break
@@ -210,17 +218,15 @@ def _integers(text: Ints, at: Any, largest: int, values: Ints) -> Any:
 
 @kernel(reads(uint8), uint64)
 def _end_of_numbers(text: Ints, at: Any) -> Any:
-    end, inside = uint64(len(text)), False
-    while at < end:
-        byte = text[at]
-        if byte <= SPACE or byte == COMMA:
-            inside = False
-        elif byte == HASH:
+    before = _GAP
+    while at < uint64(len(text)):
+        kind = _KINDS[text[at]]
+        # A letter belongs to a number, as in 0xFF or 1e5, unless it begins a word.
+        if kind + (before == _GAP) > _LETTER:
+            if text[at] != HASH:
+                break
             at = _end_of_line(text, at) - _ONE
-        elif PLUS <= byte <= _NINE:
-            inside = True
-        elif not (inside and _A <= byte | _LOWER <= _Z):
-            break
+        before = kind
         at += _ONE
     return int64(at)
 

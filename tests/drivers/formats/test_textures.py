@@ -163,7 +163,7 @@ def test_a_faces_picture_lines_up_with_its_surface(tmp_path, photographed, form)
     if form == "texture":
         true_picture = replace(true_picture, from_depth=np.diag([1.0, -1, -1, 1]) @ true_picture.from_depth)
         # The scanner's photograph also fills the holes in the surface.
-        assert picture.pixels[70:-70, 70:-70].any(axis=2).all()
+        assert picture.pixels[50:-50, 50:-50].any(axis=2).all()
     expected = vertex_colours(replace(face.surface, picture=true_picture))[near_nose]
     assert np.median(np.abs(found.astype(int) - expected)) < 5
 
@@ -179,5 +179,5 @@ def test_a_plain_colour_or_a_map_of_heights_is_no_picture(scanned):
 def test_a_real_textured_scan_gives_a_picture_of_skin(real_scans):
     mesh = read_scan(real_scans / "textured" / "james.obj")
     pixels = face_picture(mesh, Detector().detect(mesh)[0]).pixels
-    red, green, blue = pixels[100:180, 100:180].mean(axis=(0, 1))
+    red, green, blue = pixels[75:135, 75:135].mean(axis=(0, 1))
     assert red > green > blue > 40
