@@ -32,10 +32,6 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 files_argument = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 
 
-def method_option(methods: tuple[str, ...], purpose: str, name: str = "--method") -> Callable[[Command], Command]:
-    return click.option(name, type=click.Choice(methods), default=methods[0], show_default=True, help=purpose)
-
-
 def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     """Several options as one, listed in this order."""
     return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
