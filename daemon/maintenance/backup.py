@@ -13,11 +13,10 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import msgspec
 
-from nasion.daemon.maintenance.restoring import restore_from
 from nasion.daemon.maintenance.scratch import scratch_folder
 from nasion.daemon.maintenance.stopped import ask_station
 from nasion.daemon.protocol.maintenance import FollowGallery, Restore
@@ -178,7 +177,3 @@ def _as_refusal(backup: Path) -> Iterator[None]:
         raise NasionError(f"{backup}: the backup is damaged, and nothing was changed: {_cause(error)}") from error
     except (tarfile.TarError, EOFError, KeyError, msgspec.DecodeError, ValueError, zlib.error, lzma.LZMAError) as error:
         raise NasionError(f"{backup}: not a backup of a station, or one that is damaged or cut short") from error
-
-
-def take_over(state: StateFolder, folder: Path, journal: Journal, gallery: Gallery, progress: Any) -> None:  # OLD
-    restore_from(state, folder, journal, gallery, "", progress)

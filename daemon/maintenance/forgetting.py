@@ -25,13 +25,11 @@ _FILE_NAMES = """SELECT seq, CASE WHEN json_valid(CAST(body AS TEXT))
 def delete_scans(state: StateFolder, person_ids: Collection[str], names: ForgottenNames) -> int:
     """Delete the files that may show them. Gives the number of waiting scans that have to stay in the spool.
 
-    Nobody knows whom a stranger's picture, a rejected file or a damaged database shows, so those all go.
+    Nobody knows whom a stranger's picture or a rejected file shows, so those all go.
     """
     with file_errors(state.path):
         if state.recent.exists():
             shutil.rmtree(state.recent)
-        for file in state.damaged_files():
-            file.unlink()
         for person_id in person_ids:
             SittingStore(state).forget(person_id)
         return sum(discard_copies(folder, names.are_in) for folder in state.spool.glob("*/"))

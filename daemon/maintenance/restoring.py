@@ -37,8 +37,8 @@ def restore_from(
             _remove_again(new_journal, journal, removals, progress)
             old = journal.bookkeeping
             new_journal.state.checks.clear()
-            new_journal.append(
-                [],
+            new_journal.append([])
+            new_journal.note(
                 # Subscribers start again on a new id. No number is given out twice.
                 journal_id=uuid.uuid4().hex,
                 head=max(journal.head, new_journal.head),

@@ -87,7 +87,7 @@ class Retention:
         seqs = [seq for (seq,) in journal.rows(query, first, last, surplus)]
         searched_to = seqs[-1] if len(seqs) == surplus else max(last, first - 1)
         if seqs or searched_to >= first:
-            journal.drop_expired(seqs, frames_from=searched_to + 1)
+            journal.expire(seqs, frames_from=searched_to + 1)
         if len(seqs) == surplus or last < newest_to_go:
             return len(seqs)
         return len(seqs) + self._delete_oldest(surplus - len(seqs), journal.head)
@@ -96,5 +96,5 @@ class Retention:
         query = "SELECT seq FROM events WHERE seq <= ? ORDER BY seq LIMIT ?"
         seqs = [seq for (seq,) in self._journal.rows(query, last, count)]
         if seqs:
-            self._journal.drop_expired(seqs, oldest=seqs[-1] + 1)
+            self._journal.expire(seqs, oldest=seqs[-1] + 1)
         return len(seqs)

@@ -25,6 +25,7 @@ from nasion.daemon.storage.removals import Removals, add_removals, read_removals
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline.gallery.database import PERSON_EDITS
 from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.support.files import file_errors
 
 _THREAD_WAIT_S = 0.002
 
@@ -113,6 +114,11 @@ class Maintenance:
 
     def _record_forgetting(self, forgotten: dict[str, str]) -> dict[str, Any]:
         """Gives the bookkeeping that says what is left to do."""
+        if forgotten.keys() - read_removals(self._state.removals).forgotten.keys():
+            # These cannot be searched, so they go whole. They stay if a restore only forgets the same people again.
+            with file_errors(self._state.path):
+                for file in self._state.damaged_files():
+                    file.unlink()
         add_removals(self._state.removals, Removals(forgotten))
         for person_id in forgotten:
             self._journal.state.forget(person_id)

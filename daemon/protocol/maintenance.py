@@ -29,8 +29,6 @@ class Forget(Edit[Copies]):
 class FollowGallery(Request[Copies]):
     """Tell the bus that another process edited the gallery. Reply: Copies, once the journal agrees with it."""
 
-    forgotten_name: Annotated[Label | None, doc("Unused")] = None
-
 
 class NoteCopy(Request[Done]):
     """Remember where a copy of the station's data was written, so that forgetting can list it. Reply: Done."""

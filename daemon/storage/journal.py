@@ -36,7 +36,6 @@ _EVENT_COLUMNS = "seq, time, CAST(body AS BLOB)"
 Noted = TypeVar("Noted", Bookkeeping, StationState)
 # What was taken out of the journal for good, of a frame that is in the ledger.
 Removed = Literal["result", "file name"]
-LAST = history.LAST
 
 
 @cache
@@ -102,19 +101,19 @@ class Journal(Database):
         self,
         events: Sequence[Event],
         ledger: Iterable[tuple[bytes, Outcome]] = (),
-        notes: Mapping[str, Any] = {},
         synced: bool = True,
         **bookkeeping: Any,
     ) -> None:
         """Number the events, and commit them with the ledger's entries and `state`, all or nothing.
 
-        What is not `synced` survives the death of any process, but a power cut only after the next `checkpoint`.
+        `bookkeeping` gives new values of its fields. What is not `synced` survives the death of any process, but a
+        power cut only after the next `checkpoint`.
         """
         if not synced and self.bookkeeping.unsynced_in != boot_id():
             self.note(unsynced_in=boot_id())
         now = time.time()
         bookkeeping |= {"head": self.head + len(events), "event_count": self.bookkeeping.event_count + len(events)}
-        with self._writing(bookkeeping, synced, with_state=True, notes=notes) as db:
+        with self._writing(bookkeeping, synced, with_state=True) as db:
             for seq, event in enumerate(events, self.head + 1):
                 event.seq = seq
                 event.time = now
@@ -223,7 +222,7 @@ class Journal(Database):
             rows = [db.execute(query, removal).fetchall()[0] for removal in removals]
         return [(event, what) for seq, what in rows if seq is not None and (event := self.event(seq))]
 
-    def drop_expired(self, seqs: Sequence[int], **bookkeeping: Any) -> None:
+    def expire(self, seqs: Sequence[int], **bookkeeping: Any) -> None:
         """Delete events that retention no longer keeps."""
         bookkeeping["event_count"] = self.bookkeeping.event_count - len(seqs)
         with self._writing(bookkeeping) as db:
@@ -258,50 +257,6 @@ class Journal(Database):
         super().become(other, progress)
         self._load_notes()
 
-    # BEGIN OLD
-    def about(self, person_id: str, limit: int) -> list[Event]:
-        return self.events(
-            "seq IN (SELECT seq FROM marks WHERE person_id = ? AND person_id != '' LIMIT ?)", person_id, limit
-        )
-
-    def sources(self, after: int, limit: int) -> list[tuple[int, str]]:
-        return [
-            (e.seq, getattr(e, "source", ""))
-            for e in self.events("has_source AND seq > ? ORDER BY seq LIMIT ?", after, limit)
-        ]
-
-    def mentioning(self, text: str, first: int, last: int) -> list[Event]:
-        return self.events("seq BETWEEN ? AND ? AND instr(body, ?)", first, last, text.encode())
-
-    def rewrite(self, results: Iterable[Result], notes: Mapping[str, Any]) -> None:
-        self.remove([], list(results))
-        self.append([], notes=notes)
-
-    def replace(self, seqs: Iterable[int], remains: Sequence[Event] = ()) -> None:
-        with self._writing({}) as db:
-            db.executemany("DELETE FROM events WHERE seq = ?", ((seq,) for seq in seqs))
-            for event in remains:
-                self._insert(event)
-
-    def within(self, first: int, last: int, since: float | None, until: float | None, limit: int) -> list[int]:
-        query = "SELECT seq FROM events WHERE seq BETWEEN ? AND ? AND time BETWEEN ? AND ? LIMIT ?"
-        return [seq for (seq,) in self.rows(query, first, last, since or 0, LAST if until is None else until, limit)]
-
-    def expire(self, before_time: float, keep: int, limit: int) -> int:
-        rows = self.rows("SELECT seq, time FROM events ORDER BY seq LIMIT ?", limit)
-        if seqs := [seq for seq, at in rows if at < before_time or seq <= self.head - keep]:
-            self.drop_expired(seqs, oldest=seqs[-1] + 1)
-        return len(seqs)
-
-    def wipe_deleted(self) -> bool:
-        return all(self.wipe())
-
-    def take_over(self, other: "Journal", notes: Mapping[str, Any], progress: Callable[[], None]) -> None:
-        other.append([], notes={**notes, "journal_id": uuid.uuid4().hex, "head": max(self.head, other.head)})
-        self.become(other, progress)
-
-    # END OLD
-
     def _empty_log(self) -> bool:
         self.rows("PRAGMA busy_timeout = 0")
         try:
@@ -324,7 +279,6 @@ class Journal(Database):
         self._saved: dict[str, bytes] = dict(self.rows("SELECT key, CAST(value AS BLOB) FROM notes"))
         self.bookkeeping = self._noted(Bookkeeping)
         self.state = self._noted(StationState)
-        self.notes: dict[str, Any] = {key: msgspec.json.decode(value) for key, value in self._saved.items()}
 
     def _noted(self, kind: type[Noted]) -> Noted:
         with self.explained():
@@ -340,21 +294,15 @@ class Journal(Database):
 
     @contextmanager
     def _writing(
-        self,
-        bookkeeping: Mapping[str, Any],
-        synced: bool = True,
-        with_state: bool = False,
-        notes: Mapping[str, Any] = {},
+        self, bookkeeping: Mapping[str, Any], synced: bool = True, with_state: bool = False
     ) -> Iterator[sqlite3.Connection]:
         if synced != self._syncing:
             self.rows(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
             self._syncing = synced
-        unsaved = {key: encode(value) for key, value in {**bookkeeping, **notes}.items()}
+        unsaved = {key: encode(value) for key, value in bookkeeping.items()}
         with self.transaction(write=True) as db:
             yield db
             unsaved |= self._unsaved(self.state) if with_state else {}
             db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", unsaved.items())
         self._saved |= unsaved
-        self.notes.update(notes)
-        known = {key: value for key, value in notes.items() if key in Bookkeeping.__struct_fields__}
-        self.bookkeeping = replace(self.bookkeeping, **{**bookkeeping, **known})
+        self.bookkeeping = replace(self.bookkeeping, **bookkeeping)

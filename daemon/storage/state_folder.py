@@ -10,11 +10,10 @@ from pathlib import Path
 
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.support.files import file_errors
-from nasion.pipeline.support.ownership import make_private_file, make_private_folder
+from nasion.pipeline.support.ownership import NO_HOME, make_private_file, make_private_folder
 from nasion.pipeline.support.storage import SET_ASIDE_PATTERN
 
 SERVICE_STATE = Path("/var/lib/nasion")
-NO_HOME = Path("/nonexistent")
 
 
 class InUseError(NasionError):
@@ -26,8 +25,6 @@ def default_state() -> Path:
     if "XDG_STATE_HOME" not in os.environ and os.geteuid() == 0 and SERVICE_STATE.is_dir():
         return SERVICE_STATE
     folder = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
-    # A user with neither HOME nor a passwd entry has no home. Commands that only read then find no station, and
-    # `private_folder` tells the others what to do.
     return NO_HOME / "nasion" if folder.startswith("~") else Path(folder, "nasion")
 
 
@@ -112,8 +109,6 @@ class StateFolder:
 
 def private_folder(path: Path) -> Path:
     """Make a private folder if it is missing. One that exists keeps its mode, since the user may have chosen it."""
-    if path.is_relative_to(NO_HOME):
-        raise NasionError("this user has no home folder to keep a station in: give --state, or set XDG_STATE_HOME")
     with file_errors(path, "cannot be used as a folder"):
         make_private_folder(path)
     return path

@@ -120,11 +120,9 @@ class GalleryDatabase(Database):
         """The edits since a `number`, oldest first."""
         return self._changes("number > ? ORDER BY number", after)
 
-    def log(
-        self, before: int | None = None, limit: int = 50, person_id: str | None = None, everything: bool = False
-    ) -> list[Change]:
-        """A page of the edits numbered below `before`, newest first. They are edits to people, unless `everything`."""
-        terms = ["number < ?"] + ([] if everything else [f"kind IN {PERSON_EDITS}"])
+    def log(self, before: int | None = None, limit: int = 50, person_id: str | None = None) -> list[Change]:
+        """A page of the edits to people that are numbered below `before`, newest first."""
+        terms = ["number < ?", f"kind IN {PERSON_EDITS}"]
         values: list[object] = [_LAST if before is None else before]
         if person_id is not None:
             terms.append("person_id = ?")

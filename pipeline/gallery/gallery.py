@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -268,13 +268,7 @@ class Gallery(GalleryDatabase):
 
     # Templates and references
 
-    def snapshot(
-        self,
-        method: str = "default",
-        earlier: Snapshot | None = None,
-        reuse: bool = False,
-        verifier_for: Callable[[dict[str, Calibration]], Verifier] | None = None,
-    ) -> Snapshot:
+    def snapshot(self, method: str = "default", earlier: Snapshot | None = None, reuse: bool = False) -> Snapshot:
         """Everyone's reference. Those that are not cached for this method's model are computed and kept.
 
         Given an `earlier` snapshot, only the people who have changed since are read. With `reuse` its array is edited
@@ -284,7 +278,7 @@ class Gallery(GalleryDatabase):
             with self.transaction() as db:
                 number = self.number
                 calibrations = self.calibrations()
-                verifier = verifier_for(calibrations) if verifier_for else site_verifier(method, calibrations)
+                verifier = site_verifier(method, calibrations)
                 cache = VectorCache(db, "person_references", method, verifier.model_id)
                 same_model = earlier and (earlier.method, earlier.model_id) == (method, verifier.model_id)
                 changed = self._changed_since(earlier.number, but="renamed") if earlier and same_model else None
@@ -293,8 +287,7 @@ class Gallery(GalleryDatabase):
                 else:
                     references, missing = self._read_references(cache)
             if references is not None:
-                person_ids, vectors, _ = references
-                return Snapshot(number, method, verifier.model_id, person_ids, vectors, calibrations)
+                return Snapshot(number, method, verifier.model_id, *references, calibrations)
             for start in range(0, len(missing), _PEOPLE_PER_WRITE):
                 with self.transaction(write=True):
                     for person_id in missing[start : start + _PEOPLE_PER_WRITE]:

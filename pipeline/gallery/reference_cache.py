@@ -17,11 +17,10 @@ _MODELS_KEPT = 2
 
 
 class References(NamedTuple):
-    """A row of `vectors` (people, length) for each person id. `changed_rows` is None if all of them are new."""
+    """A row of `vectors` (people, length) for each person id."""
 
     person_ids: list[str]
     vectors: Floats
-    changed_rows: list[int] | None = None
 
 
 class VectorCache:
@@ -80,7 +79,7 @@ class VectorCache:
 def edited(earlier: References, edits: Mapping[str, Floats | None], in_place: bool) -> References:
     """The references with some people's added, replaced or, for None, removed."""
     if not edits:
-        return References(earlier.person_ids, earlier.vectors, [])
+        return earlier
     person_ids = list(earlier.person_ids)
     rows = {person_id: row for row, person_id in enumerate(person_ids) if person_id in edits}
     fresh = {person_id: vector for person_id, vector in edits.items() if vector is not None}
@@ -91,12 +90,10 @@ def edited(earlier: References, edits: Mapping[str, Floats | None], in_place: bo
         vectors = _with_room(most_rows, length)
         if person_ids:
             vectors[: len(person_ids)] = earlier.vectors
-    changed = set()
     for person_id, vector in fresh.items():
         row = rows.pop(person_id, len(person_ids))
         person_ids[row : row + 1] = [person_id]
         vectors[row] = vector
-        changed.add(row)
     # The rows that are left are those of removed people. The last row moves into each gap.
     for row in sorted(rows.values(), reverse=True):
         last = len(person_ids) - 1
@@ -104,8 +101,7 @@ def edited(earlier: References, edits: Mapping[str, Floats | None], in_place: bo
         vectors[row] = vectors[last]
         vectors[last] = 0
         person_ids.pop()
-        changed.add(row)
-    return References(person_ids, vectors[: len(person_ids)], sorted(row for row in changed if row < len(person_ids)))
+    return References(person_ids, vectors[: len(person_ids)])
 
 
 def _with_room(rows: int, length: int) -> Floats:

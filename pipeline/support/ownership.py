@@ -4,9 +4,16 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from nasion.pipeline.errors import NasionError
+
+# The home of a user who has none, as Debian writes it. Commands that only read find nothing there.
+NO_HOME = Path("/nonexistent")
+
 
 def make_private_folder(folder: Path) -> None:
     """Create a folder and its missing parents, for the owner of the folder that they lie in."""
+    if folder.is_relative_to(NO_HOME):
+        raise NasionError("this user has no home folder to keep a station in: give --state, or set XDG_STATE_HOME")
     if folder.is_dir():
         return
     make_private_folder(folder.parent)

@@ -41,7 +41,7 @@ def noise(seed, side=12):
 def face(person_id=None, candidates=()):
     candidates = [Candidate(person_id=one, score=1.0) for one in candidates]
     identity = Identity(decision="match" if person_id else "unknown", person_id=person_id, candidates=candidates)
-    return FaceReport(1.0, {}, Pose(0, 0, 0), Quality(1, []), ((0, 0, 0), (1, 1, 1)), identity)
+    return FaceReport(1.0, {"nose_tip": (0, 0, 0)}, Pose(0, 0, 0), Quality(1, []), ((0, 0, 0), (1, 1, 1)), identity)
 
 
 def result(source="", *who, source_id="a", error=None, captured_at=0.0, **details):

@@ -9,8 +9,9 @@ import pytest
 
 from benchmarks.rig import NASION, enrol_people, journal_of, laser_scan, results_of, running, until
 from nasion.daemon.client.sender import Sender
-from nasion.daemon.protocol.events import Check, PersonChanged
-from nasion.daemon.protocol.requests import Enroll, Expect, Forget, History, ListPeople, Rename
+from nasion.daemon.protocol.events import PersonChanged
+from nasion.daemon.protocol.maintenance import Forget
+from nasion.daemon.protocol.requests import Enroll, Expect, History, ListPeople, Rename
 from nasion.drivers.capture import Capture, ScanFile
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.rendering.shading import shade
@@ -85,14 +86,32 @@ def test_rejected_and_stalled_files_keep_no_forgotten_name(start, export, tmp_pa
     assert station.show(laser_scan(1), name="sim-01 is back").source == "sim-01 is back"
 
 
-def test_a_stopped_station_keeps_no_waiting_copy_under_a_forgotten_name(start, export):
-    station = start(people=[1], watch={}, workers={"count": 0})
-    for name in "sim-01.wrl", "other.wrl":
-        (station.watched / name).write_bytes(export(1))
-    until(lambda: station.traces_of("sim-01.wrl") and station.traces_of("other.wrl"))
-    start.stop()
-    nasion("people", "forget", "sim-01", "--state", station.state)
-    assert station.traces_of("sim-01") == [] and station.traces_of("other.wrl")
+@pytest.mark.parametrize("restarted", [False, True])
+def test_scans_that_were_queued_keep_no_picture_and_cannot_enrol_the_person_again(start, export, restarted):
+    station = start(people=[1], watch={"settle_s": 0.1})
+    os.kill(worker := station.client.status().workers[0].pid, signal.SIGSTOP)
+    try:
+        # More than the bus takes at a time, so that most wait at their source.
+        for number in range(20):
+            (station.watched / f"{'sim-01' if number % 2 else 'take'} {number}.wrl").write_bytes(export(1))
+        until(lambda: len(list(station.state.glob("spool/*/waiting/*"))) == 20)
+        if not restarted:
+            station.client.ask(Forget(station.people["sim-01"]))
+    finally:
+        os.kill(worker, signal.SIGKILL if restarted else signal.SIGCONT)
+    if restarted:
+        start.stop()
+        nasion("people", "forget", "sim-01", "--state", station.state)
+        assert list(station.state.glob("spool/*/waiting/*")) == []
+        station = start(watch={"settle_s": 0.1})
+    until(lambda: any(result.source == "take 18.wrl" for result in results_of(station.client)))
+    until(lambda: not station.client.status().sources[0].waiting and not list(station.state.glob("spool/*/waiting/*")))
+    assert list(station.state.glob("recent/*")) == station.traces_of("sim-01") == []
+    with pytest.raises(NasionError, match="not kept"):
+        station.client.ask(Enroll("sim-again", results_of(station.client)[-1].seq))
+    (station.watched / "afterwards.wrl").write_bytes(export(2))
+    later = until(lambda: [result for result in results_of(station.client) if result.source == "afterwards.wrl"])
+    assert station.client.ask(Enroll("sim-02", later[0].seq)).added
 
 
 def test_forgetting_at_a_stopped_station_and_with_a_gallery_elsewhere(start, tmp_path, export):
@@ -154,7 +173,8 @@ def test_an_expectation_checks_the_next_live_scan_that_decides(station):
     assert show().expected is None and show(1, origin="replay").expected is None
     assert show(1, captured_at=time.time() - 30).expected is None
     assert station.show(laser_scan(1, take=1), "elsewhere").expected is None
-    assert show(1).expected == Check(station.people["sim-01"], True, "sim-01")
+    right = show(1).expected
+    assert (right.person, right.passed) == ("sim-01", True)
     assert show(1).expected is None
     expect("sim-01")
     wrong = show(2)

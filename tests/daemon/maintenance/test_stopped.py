@@ -113,7 +113,7 @@ def test_erasing_by_number_and_by_time(stopped):
     assert "Erased 1" in stopped.nasion("erase", "0-1", "--since", "2001-01-01").stdout
     assert stopped.sources() == ["secret-4.wrl", "secret-5.wrl"]
     assert [(e.first, e.last, e.count) for e in stopped.events() if isinstance(e, Erased)] == [(2, 3, 2), (1, 1, 1)]
-    assert sorted(os.listdir(stopped.recent)) == ["4", "5"]
+    assert sorted(file.name for file in stopped.recent.iterdir()) == ["4", "5"]
     assert stopped.traces_of("secret-1", "secret-2", "secret-3") == []
 
 
@@ -167,12 +167,14 @@ def zero_the_header(file):
     file.write_bytes(bytes(100) + file.read_bytes()[100:])
 
 
-def zero_the_later_pages(file):
+def zero_the_tables(file):
     data = file.read_bytes()
-    file.write_bytes(data[:12288].ljust(len(data), b"\0"))
+    tables = "SELECT rootpage FROM sqlite_schema WHERE name IN ('events', 'people')"
+    ((page,),) = run_sql(file, tables)
+    file.write_bytes(data[: (page - 1) * 4096] + bytes(4096) + data[page * 4096 :])
 
 
-@pytest.mark.parametrize("spoil", [cut_to_nothing, cut_in_half, zero_the_header, zero_the_later_pages])
+@pytest.mark.parametrize("spoil", [cut_to_nothing, cut_in_half, zero_the_header, zero_the_tables])
 @pytest.mark.parametrize("which", ["journal.sqlite", "gallery/gallery.sqlite"])
 def test_damage_is_reported_and_a_restore_sets_it_aside(stopped, tmp_path, which, spoil):
     stopped.enrol("sim-gone")

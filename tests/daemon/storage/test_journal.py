@@ -28,7 +28,7 @@ def seqs(events):
 def test_numbers_and_the_ledger_outlive_retention_and_a_restart(journal):
     old = result()
     journal.append([result(), old], [(frame_digest("a", old.frame_id), "done")])
-    journal.drop_expired([1, 2], oldest=3)
+    journal.expire([1, 2], oldest=3)
     with Journal(journal.file) as again:
         again.append([newest := result()])
         assert (newest.seq, again.oldest, again.journal_id) == (3, 3, journal.journal_id)

@@ -5,18 +5,17 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from nasion.pipeline.calibration import Calibration, shipped_model_id
-from nasion.pipeline.camera import Camera
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.face import Quality
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.identifier import Identifier
+from nasion.pipeline.gallery.reference_cache import References, edited
 from nasion.pipeline.gallery.surface_codec import encode_surface
-from nasion.pipeline.range_image import RangeImage
-
-
-def noise(seed, side=12):
-    return RangeImage(np.random.default_rng(seed).uniform(900, 1000, (side, side)).astype("f4"), Camera(1, 1, 0, 0))
+from tests.support.stored import noise
 
 
 def by_person(snapshot):
@@ -97,7 +96,8 @@ def test_a_failed_edit_changes_nothing(gallery):
     assert (gallery.names(), gallery.number) == ({}, 0)
 
 
-def test_following_each_edit_gives_what_a_fresh_reading_does(gallery, face_of):
+@pytest.mark.parametrize("reuse", [False, True])
+def test_following_each_edit_gives_what_a_fresh_reading_does(gallery, face_of, reuse):
     edits = [
         lambda: gallery.add("sim-01", face_of(1).surface, 0.9),
         lambda: gallery.add("sim-02", face_of(2).surface, 0.9),
@@ -107,13 +107,51 @@ def test_following_each_edit_gives_what_a_fresh_reading_does(gallery, face_of):
         lambda: gallery.forget(gallery.find("sim-01")),
         lambda: gallery.forget(gallery.find("sim-22")),
     ]
-    identifier = Identifier(gallery.snapshot())
+    snapshot, names = gallery.snapshot(), {}
     for edit in edits:
-        assert identifier.refreshed(gallery) is identifier
+        earlier, as_it_was = snapshot, by_person(snapshot)
         edit()
-        identifier = identifier.refreshed(gallery)
-        assert by_person(identifier.snapshot) == by_person(gallery.snapshot())
-        assert set(identifier.snapshot.person_ids) == set(gallery.names())
+        snapshot = gallery.snapshot(earlier=earlier, reuse=reuse)
+        gallery.update_names(names, earlier.number)
+        assert by_person(snapshot) == by_person(gallery.snapshot())
+        assert set(snapshot.person_ids) == set(names) and names == gallery.names()
+        if not reuse:
+            assert by_person(earlier) == as_it_was
+        elif earlier.person_ids and snapshot.person_ids:
+            assert np.shares_memory(snapshot.references, earlier.references)
+
+
+@given(st.lists(st.dictionaries(st.sampled_from("abcdefgh"), st.none() | st.integers(1, 99)), max_size=6))
+def test_references_that_are_edited_in_place_stay_with_their_people(batches):
+    references, expected = References([], np.empty((0, 0), "f4")), {}
+    for batch in batches:
+        references = edited(references, {who: n and np.full(3, n, "f4") for who, n in batch.items()}, in_place=True)
+        expected = {who: n for who, n in (expected | batch).items() if n}
+        assert {who: row[0] for who, row in zip(*references, strict=True)} == expected
+
+
+def test_the_log_tells_enrolments_apart_and_is_paged(gallery):
+    person, first = gallery.add("sim-01", noise(1), 0.9)
+    gallery.add("sim-02", noise(2), 0.9)
+    gallery.rename(person, "sim-11")
+    second = gallery.add_sample(person, noise(3), 0.2, overridden=["poor_scan", "unlike_person"])
+    gallery.set_calibration("default", None)
+    forced, renamed = gallery.log(limit=2)
+    assert (forced.sample_id, forced.new_person, forced.overridden) == (second, False, ["poor_scan", "unlike_person"])
+    assert renamed.old_name == "sim-01"
+    assert [(c.sample_id, c.new_person) for c in gallery.log(renamed.number, person_id=person)] == [(first, True)]
+    assert sorted(gallery.sample_counts().values()) == [1, 2]
+
+
+def test_a_sample_that_is_unlike_the_others_is_marked_and_not_used(gallery, face_of):
+    person, first = gallery.add("sim-01", face_of(1).surface, 0.9)
+    alone = by_person(gallery.snapshot())
+    gallery.add_sample(person, face_of(2).surface, 0.9)
+    assert by_person(gallery.snapshot()) == alone
+    assert [sample.unlike for sample in gallery.samples(person)] == [False, True]
+    gallery.remove_sample(first)
+    assert by_person(gallery.snapshot()) != alone
+    assert [sample.unlike for sample in gallery.samples(person)] == [False]
 
 
 def test_an_earlier_snapshot_is_not_trusted_after_a_restore(gallery, face_of, tmp_path):
@@ -158,7 +196,7 @@ def test_a_version_1_gallery_opens_and_names_its_person(request, tmp_path):
         assert [(p.name, len(p.samples)) for p in old.people()] == [("sim-01", 2), ("sim-02", 1)]
         assert old.calibrations()["default"].shifts == [0.5]
         identifier = Identifier(old.snapshot())
-        identity = identifier.decide(identifier.verifier.template(old.surface(1)), 0.9).named(old.names())
+        identity = identifier.decide(identifier.verifier.template(old.surface(1)), Quality(0.9, [])).named(old.names())
     assert identity.person == "sim-01"
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.gallery.names import clean_name, name_key, printable, spreadsheet_text
+from nasion.pipeline.gallery.names import clean_name, folded_words, name_key, printable, spreadsheet_text
 
 
 @pytest.mark.parametrize("typed", [" sim  é ", "sim e\u0301", "sim\u00a0é\r\n", "\ufeffsim é\u200b"])
@@ -23,6 +23,19 @@ def test_joiners_that_spell_a_word_are_kept():
 
 def test_case_and_width_do_not_make_another_person():
     assert name_key("\uff33IM-01") == name_key("sim-01") != name_key("sim-1")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Søł Đßæ-Þ", ["sol", "dssae", "th"]),
+        ("D\u2019Or d'or d\u00b4or", ["dor"] * 3),
+        ("Sim, E\u0301_01", ["sim", "e", "01"]),
+        ("अनुकरण 모의", ["अनुकरण", "모의"]),
+    ],
+)
+def test_names_fold_to_what_a_plain_keyboard_types(text, words):
+    assert folded_words(text) == words
 
 
 @given(st.text(st.characters()))
