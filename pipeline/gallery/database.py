@@ -82,6 +82,8 @@ def _to_version_2(db: sqlite3.Connection) -> None:
         "ALTER TABLE changes ADD new_person INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE changes ADD overridden TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE changes ADD old_name TEXT",
+        # Of a forgetting: the newest number among the person's edits, which it erased from the log.
+        "ALTER TABLE changes ADD last_erased INTEGER",
         "CREATE INDEX changes_by_person ON changes (person_id)",
         """UPDATE changes SET new_person = 1
             WHERE number IN (SELECT min(number) FROM changes WHERE kind = 'enrolled' GROUP BY person_id)""",
@@ -131,7 +133,8 @@ class GalleryDatabase(Database):
 
     def has_change(self, number: int) -> bool:
         """False for a number from before the file was replaced by an older backup or by another gallery."""
-        return bool(self.rows("SELECT 1 FROM changes WHERE number = ?", number))
+        query = "SELECT 1 FROM changes WHERE number >= ?1 AND ?1 IN (number, last_erased) LIMIT 1"
+        return bool(self.rows(query, number))
 
     def record_restore(self, by: str, replaced_number: int) -> None:
         """Log that this copy takes the place of a gallery that had reached `replaced_number`."""
@@ -190,7 +193,8 @@ class GalleryDatabase(Database):
             db.execute("DELETE FROM wipe_due")
 
     def _record_forgetting(self, person_id: str, names: Sequence[str], by: str) -> None:
-        number = self._record("forgotten", person_id, by)
+        ((last_erased,),) = self.rows("SELECT max(number) FROM changes WHERE person_id = ?", person_id)
+        number = self._record("forgotten", person_id, by, last_erased=last_erased)
         self._db.execute("DELETE FROM changes WHERE person_id = ? AND number < ?", (person_id, number))
         if names and self.rows("SELECT 1 FROM stations"):
             row = number, person_id, msgspec.json.encode(Spellings.of(names))
@@ -227,7 +231,7 @@ class GalleryDatabase(Database):
     def _changes(self, condition: str, *values: object) -> list[Change]:
         return [
             Change(number, kind, person_id, by, at, sample_id, bool(new_person), overridden.split(), old_name)
-            for number, kind, person_id, by, at, sample_id, new_person, overridden, old_name in self.rows(
+            for number, kind, person_id, by, at, sample_id, new_person, overridden, old_name, _ in self.rows(
                 f"SELECT * FROM changes WHERE {condition}", *values
             )
         ]

@@ -44,6 +44,7 @@ def test_backup_and_restore_at_a_running_station(start, export, tmp_path):
         ("a.wrl", "sim-01"),
         ("later.wrl", None),
     ]
+    until(lambda: not list(station.state.glob("spool/*/waiting/*")))
     assert station.traces_of("sim-02", "sim-03", "erased.wrl") == []
 
 
