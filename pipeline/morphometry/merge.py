@@ -21,8 +21,8 @@ _OVERLAP_MM = 8.0
 # Two views show different expressions if a tenth of their overlap is this far apart, and more than noise explains.
 _CHANGED_MM = 1.2
 _CHANGED_OVER_MEDIAN = 3.2
-# The reconstruction's cells are a 256th of the face's height, which is about a millimetre.
-_POISSON_DEPTH = 8
+# A view with this many points is fine enough for cells of about 1 mm, a 256th of the face. Others get cells of 2 mm.
+_FINE_VIEW_POINTS = 20_000
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ def merge_views(views: Sequence[Mesh]) -> Merged:
             else:
                 groups.append((cloud, [number]))
         joined, used = max(groups, key=lambda group: len(group[1]))
-        return Merged(_reconstructed(joined), used)
+        is_fine = any(len(views[number].points) >= _FINE_VIEW_POINTS for number in used)
+        return Merged(_reconstructed(joined, 8 if is_fine else 7), used)
 
 
 def _oriented_cloud(view: Mesh) -> Any:
@@ -95,10 +96,10 @@ def _registered(cloud: Any, target: Any) -> Any | None:
     return open3d.geometry.PointCloud(cloud).transform(move)
 
 
-def _reconstructed(cloud: Any) -> Mesh:
+def _reconstructed(cloud: Any, octree_depth: int) -> Mesh:
     """The Poisson surface through a cloud, without the parts that it invents where nothing was measured."""
     shapes = load_open3d().geometry
-    surface, _ = shapes.TriangleMesh.create_from_point_cloud_poisson(cloud, _POISSON_DEPTH)
+    surface, _ = shapes.TriangleMesh.create_from_point_cloud_poisson(cloud, octree_depth)
     spacing_mm = np.percentile(cloud.compute_nearest_neighbor_distance(), 95)
     gaps_mm = np.asarray(shapes.PointCloud(surface.vertices).compute_point_cloud_distance(cloud))
     colours = (
