@@ -10,21 +10,22 @@ import time
 from pathlib import Path
 
 import numpy as np
+import trimesh
 
 from benchmarks.rig import NASION, report
 from nasion.daemon.batch.runner import BatchOptions
 from nasion.daemon.export import export
 from nasion.drivers import read_scan, write_scan
 from nasion.drivers.simulator import Scene, Simulator, Subject
-from nasion.pipeline import Detector, Mesh
+from nasion.pipeline import Detector, Mesh, models
 from nasion.pipeline.comparison import compare
 from nasion.pipeline.geometry.head_model import landmarks_of
 from nasion.pipeline.morphometry.template import fit_template, landmark_vertices
-from nasion.pipeline.support.arrays import transformed
+from nasion.pipeline.support.arrays import inverted, transformed
 from nasion.pipeline.support.open3d_loader import load_open3d
 
 PEOPLE = 20
-STUDY_SCANS = 15
+STUDY_SCANS = 12
 YAWS = (0, 25, -25)
 
 
@@ -91,6 +92,26 @@ def template_accuracy(simulator):
         report(work=f"template, {kind}", **dict(zip(names, np.mean(rows, axis=0).round(3).tolist(), strict=True)))
 
 
+def template_peer(simulator):
+    """trimesh's non-rigid ICP bends the same mesh, and is given five true landmarks, as MeshMonk's users place them."""
+    image, places = TruePlaces(simulator).scan(Subject(500))
+    face = Detector().detect(image)[0]
+    places = transformed(places, inverted(face.transform))
+    aligned, arrays = face.aligned_mesh(), models.load("template")
+    source = trimesh.Trimesh(arrays["mean"], arrays["triangles"], process=False)
+    target = trimesh.Trimesh(aligned.points, aligned.triangles, process=False)
+    five = [
+        landmark_vertices()[n] for n in ("nose_tip", "left_eye_inner", "right_eye_inner", "left_mouth", "right_mouth")
+    ]
+    fits = {
+        "nasion": timed(lambda: face.template_mesh().points),
+        "trimesh": timed(trimesh.registration.nricp_amberg, source, target, five, places[five], use_faces=False),
+    }
+    for name, (seconds, points) in fits.items():
+        error_mm = round(float(np.linalg.norm(points - places, axis=1).mean()), 3)
+        report(work=f"template, one face, {name}", seconds=seconds, mean_error_mm=error_mm)
+
+
 def command(*words):
     return subprocess.run([*NASION, *map(str, words)], check=True, capture_output=True)
 
@@ -119,12 +140,12 @@ def export_speed(simulator, folder):
     report(work="merge, 3 views", library_s=timed(export, own, folder / "merged", state=state, merge=True)[0])
 
 
-def open3d_compare(files, nose_tips):
-    """The peer: Open3D reads both meshes and runs point-to-plane ICP on a crop. It is given the nose tips."""
+def open3d_compare(scans, nose_tips):
+    """The peer: Open3D's point-to-plane ICP on a crop of each scan's points. It cannot find the nose tips itself."""
     open3d = load_open3d()
     clouds = []
-    for file, tip in zip(files, nose_tips, strict=True):
-        points = np.asarray(open3d.io.read_point_cloud(str(file)).points) - tip
+    for scan, tip in zip(scans, nose_tips, strict=True):
+        points = scan - np.array(tip)
         near = points[np.linalg.norm(points, axis=1) < 110]
         clouds.append(open3d.geometry.PointCloud(open3d.utility.Vector3dVector(near)).voxel_down_sample(4))
     clouds[1].estimate_normals()
@@ -144,13 +165,16 @@ def compare_speed(simulator, folder):
             return compare(*map(read_scan, files))
 
         found = read_and_compare()
-        tips = [faces[0].landmarks["nose_tip"] for faces in found.faces]
+        first, second = (faces[0] for faces in found.faces)
+        tips = first.landmarks["nose_tip"], second.landmarks["nose_tip"]
+        points = [read_scan(file).points for file in files]
         report(
             work=f"compare, {side} x {side} points",
             library_s=min(timed(read_and_compare)[0] for _ in range(5)),
-            open3d_icp_s=min(timed(open3d_compare, files, tips)[0] for _ in range(5)),
+            library_given_faces_s=min(timed(compare, first, second)[0] for _ in range(5)),
+            open3d_given_noses_s=min(timed(open3d_compare, points, tips)[0] for _ in range(5)),
             difference_s=min(timed(found.difference)[0] for _ in range(3)),
-            template_s=min(timed(found.faces[0][0].template_mesh)[0] for _ in range(3)),
+            template_s=min(timed(first.template_mesh)[0] for _ in range(3)),
             command_s=timed(command, "compare", *files, "--state", folder / "state")[0],
         )
 
@@ -158,6 +182,7 @@ def compare_speed(simulator, folder):
 if __name__ == "__main__":
     people = Simulator(Path(sys.argv[1]) if sys.argv[1:] else None)
     template_accuracy(people)
+    template_peer(people)
     with tempfile.TemporaryDirectory() as scratch:
         compare_speed(people, Path(scratch))
         export_speed(people, Path(scratch))

@@ -11,13 +11,11 @@ from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Face
 from nasion.pipeline.gallery.names import printable
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.rendering.scans import best_view, picture_of
+from nasion.pipeline.rendering.scans import best_view
 from nasion.pipeline.rendering.shading import BACKGROUND, GREEN
 from nasion.pipeline.scan import Scan
 from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.support.open3d_loader import load_open3d, open3d_geometry
-
-__all__ = ["check_screen", "open_viewer", "picture_of"]
 
 _LANDMARK_RADIUS_MM = 2.5
 _SURFACE_COLOUR = (0.55, 0.54, 0.53)

@@ -135,7 +135,7 @@ def _preview(face: Face, heights_mm: Floats, landmarks: Floats) -> bytes:
     from nasion.pipeline.morphometry.depth_map import shaded
 
     preview = shaded(heights_mm, _PREVIEW_PX)
-    preview.draw_points(landmarks, radius_px=2)
+    preview.draw_points(landmarks, radius_px=2.6)
     if face.surface.picture is not None and face.surface.picture.pixels.dtype == np.uint8:
         inset = Image.fromarray(face.surface.picture.pixels)
         inset.thumbnail((_PREVIEW_PX // 4,) * 2)

@@ -28,7 +28,7 @@ def contact_sheet(
     )
     page = environment.get_template("sheet.jinja").render(
         title=printable(title),
-        scan_count=len(scans),
+        by_name={scan.record.name: scan for scan in scans},
         misfiled=[scan for scan in scans if scan.filing.misfiling],
         doubtful=[scan for scan in scans if scan.doubts and not scan.filing.misfiling],
         refusals={printable(source): printable(cause) for source, cause in refusals.items()},

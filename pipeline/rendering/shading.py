@@ -1,4 +1,4 @@
-"""Range images as pictures for people: shaded, with faces drawn on them. Needs only numpy and pillow."""
+"""Shades a depth image into a picture, and draws faces on it. It needs only numpy and pillow."""
 
 import io
 import math
@@ -29,14 +29,17 @@ _PALETTE = np.stack([np.interp(range(256), (0, 70, 160, 255), band) for band in 
 
 @dataclass(frozen=True)
 class Rendering:
-    """An RGB `canvas`, the camera that took it, and the rigid 4 × 4 from that camera's axes to the scan's."""
+    """A picture to draw on in the scan's axes.
+
+    It has an RGB `canvas`, the `camera` that sees it, and the rigid `transform` from camera axes to the scan's.
+    """
 
     canvas: Image.Image
     camera: Camera
     transform: Floats
 
     def pixels(self, points: Floats | Sequence[Point]) -> Floats:
-        """Points (..., 3) in the scan's axes as (..., 2) x and y, measured from the picture's top left corner."""
+        """Project points (..., 3) in the scan's axes to x and y (..., 2) from the picture's top left corner."""
         seen = transformed(np.asarray(points, np.float64), inverted(self.transform))
         seen[..., 2] = np.maximum(seen[..., 2], 1.0)
         return self.camera.project(seen) + 0.5
@@ -49,25 +52,26 @@ class Rendering:
         return 2 * x - edge, y - (edge - x), edge, y + (edge - x)
 
     def draw_points(self, points: Floats | Sequence[Point], colour: Colour = GREEN, radius_px: float = 3.0) -> None:
-        """A dot on each point (n, 3) in the scan's axes."""
+        """Draw a dot on each point (n, 3) in the scan's axes."""
         draw = ImageDraw.Draw(self.canvas)
         for x, y in self.pixels(np.reshape(points, (-1, 3))).tolist():
             draw.circle((x, y), radius_px, fill=colour, outline=BACKGROUND if radius_px >= 2 else None)
 
     def draw_outline(self, points: Floats | Sequence[Point], colour: Colour = GREEN) -> None:
-        """A closed line through points (n, 3) in the scan's axes."""
+        """Draw a closed line through points (n, 3) in the scan's axes."""
         corners = [(x, y) for x, y in self.pixels(points).tolist()]
         ImageDraw.Draw(self.canvas).line([*corners, corners[0]], colour, width=2)
 
     def draw_face(self, landmarks: Mapping[str, Point], label: str = "", colour: Colour = GREEN) -> None:
-        """A frame around a face, its landmarks, and a label above it."""
+        """Draw a frame around a face, its landmarks, and a label above it."""
         left, top, right, bottom = self.box(landmarks)
         box = np.clip((left, top, right, bottom), 0, np.tile(self.canvas.size, 2) - 1).tolist()
         draw = ImageDraw.Draw(self.canvas)
         draw.rounded_rectangle(box, radius=min(box[2] - box[0], box[3] - box[1]) // 16, outline=colour, width=2)
         self.draw_points(list(landmarks.values()), colour, min(max((right - left) / 70, 2.0), 4.0))
         if label:
-            corner, font = (max(left, 0) + 6, max(top - 22, 4)), ImageFont.load_default(15)
+            corner = (max(left, 0) + 6, max(top - 22, 4))
+            font = ImageFont.load_default(15)
             x0, y0, x1, y1 = draw.textbbox(corner, label, font)
             draw.rounded_rectangle((x0 - 6, y0 - 4, x1 + 6, y1 + 4), radius=4, fill=colour)
             draw.text(corner, label, BACKGROUND, font)
@@ -80,13 +84,14 @@ class Rendering:
 
 
 def encode(canvas: Image.Image, kind: str, **options: int) -> bytes:
+    """The content of an image file of that kind, such as PNG. `options` go to pillow."""
     stream = io.BytesIO()
     canvas.save(stream, kind, **options)
     return stream.getvalue()
 
 
 def shade(image: RangeImage, longest_px: int = 640) -> Rendering:
-    """The surface as if lit from above the scanner, no larger than `longest_px` either way."""
+    """Draw the surface as if lit from above the scanner, at most `longest_px` wide and high."""
     rows, columns = image.depth_mm.shape
     if not rows or not columns:
         return Rendering(Image.new("RGB", (1, 1), BACKGROUND), image.camera, image.transform)
@@ -95,20 +100,15 @@ def shade(image: RangeImage, longest_px: int = 640) -> Rendering:
     tones = Image.fromarray(_tones(depth, image.camera.fx / stride))
     zoom = min(longest_px / max(tones.size), _MOST_MAGNIFICATION)
     width, height = max(round(tones.width * zoom), 1), max(round(tones.height * zoom), 1)
-    across, down, camera = width / tones.width, height / tones.height, image.camera
+    across, down = width / tones.width, height / tones.height
     tones = tones.resize((width, height), Image.Resampling.BICUBIC if zoom > 1 else Image.Resampling.BILINEAR)
     tones.putpalette(_PALETTE.tobytes())
-    camera = Camera(
-        camera.fx / stride * across,
-        camera.fy / stride * down,
-        (camera.cx / stride + 0.5) * across - 0.5,
-        (camera.cy / stride + 0.5) * down - 0.5,
-    )
+    camera = Camera(*(image.camera.as_array() / stride).tolist()).resized(across, down)
     return Rendering(tones.convert("RGB"), camera, image.transform)
 
 
 def _tones(depth: Floats, focal_px: float) -> np.ndarray:
-    """(rows, columns) uint8: 0 where nothing was measured, brighter where the surface faces the light or is near."""
+    """Each pixel's uint8 brightness: 0 where nothing was measured, more where the surface is lit or near."""
     measured = depth > 0
     sample = depth[::4, ::4][measured[::4, ::4]]
     if len(sample) < 2 or min(depth.shape) < 3:
@@ -126,7 +126,7 @@ def _tones(depth: Floats, focal_px: float) -> np.ndarray:
 
 
 def _slope(depth: Floats, per_pitch: Floats) -> Floats:
-    """The rise of the depth down the rows, in millimetres a millimetre, leaving out steps across edges."""
+    """The rise of the depth down the rows, in millimetres per millimetre, leaving out steps across edges."""
     step = (depth[1:] - depth[:-1]) * per_pitch[1:]
     step *= np.abs(step) < _STEEPEST_SLOPE
     slope = np.zeros_like(depth)

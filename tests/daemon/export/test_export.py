@@ -198,3 +198,24 @@ def test_refusals_come_before_any_work_and_touch_nothing(tmp_path, scan_file):
     assert contents(tmp_path) == before
     with open_folder(tmp_path / "busy"), pytest.raises(NasionError, match="another export"):
         export(file, tmp_path / "busy")
+
+
+@pytest.mark.parametrize(
+    ("layout", "given", "people"),
+    [
+        ("sim-0{person}/depth/{take}.png", "*/depth/*.png", ["sim-01", "sim-02"]),
+        ("sim-0{person}/day-{take}/scan.png", "", ["sim-01", "sim-02"]),
+        ("day-{take}/{person}.png", "", ["unnamed-1", "unnamed-2"]),
+        ("depth/{person}-{take}.png", "", ["unnamed-1", "unnamed-2"]),
+    ],
+)
+def test_folders_name_people_only_where_they_are_peoples(tmp_path, scan_file, layout, given, people):
+    scans = tmp_path / "scans"
+    files = {
+        str(scan_file(scans / layout.format(person=person, take=take), person, take=take)): people[person - 1]
+        for person in (1, 2)
+        for take in range(3)
+    }
+    rows = export(sorted(scans.glob(given)) if given else scans, tmp_path / "out", batch=ONE_CORE).rows
+    assert {row["source"]: row["person"] for row in rows} == files
+    assert not any(row["doubts"] for row in rows)
