@@ -26,8 +26,8 @@ LENGTH = 9
 # Depth steps finer than this are lost in the noise, and count as this.
 _FINEST_STEP_MM = 1.0
 # The spread of adults' measured stretch. A shared stretch costs nothing up to the allowance, in nats.
-_USUAL_STRETCH = np.array([0.06, 0.15])
-_STRETCH_ALLOWANCE = 2.0
+_USUAL_STRETCH = np.array([0.072, 0.18])
+_STRETCH_ALLOWANCE = 1.4
 # Two faces that are turned the same way lose up to this many nats, as the product of their turns' sines grows.
 _SHARED_TURNS = (math.sin(math.radians(12)) ** 2, math.sin(math.radians(25)) ** 2)
 _SHARED_TURN_NATS = (0.0, 8.0)

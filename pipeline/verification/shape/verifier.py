@@ -38,6 +38,10 @@ _CHANGED_SHARE = 0.75
 # Two faces with the same rare shape score high. But a shape that is rare in the model may be common at a site, so
 # rarity adds no more than this many nats.
 _MOST_RARITY = 20.0
+# A slightly wrong camera file shows first in the size mode, and misplaces all the features of both faces alike. So
+# a rare size that two faces share costs them more than it earns.
+_SIZE_RARITIES = (2.0, 6.0)
+_SIZE_RARITY_NATS = (0.0, 12.0)
 # A Gaussian model is too sure that faces differ, so a score below 0 falls only with the logarithm, on this scale.
 _DOUBT_NATS = 4.0
 # A turned face is less sure still: its scores below 0 are halved at this turn.
@@ -132,8 +136,9 @@ class DefaultVerifier:
         unchanged += np.interp(change, (0, 1), _UNCHANGED_LOG_WEIGHTS)
         changed += np.interp(change, (0, 1), _CHANGED_LOG_WEIGHTS)
         scores = np.logaddexp(unchanged, changed) - conditions.shared_error_nats(probe, enrolled)
-        rarity = references[:, _ESTIMATE] @ likelihood.best_estimate(likelier) / 2
-        scores -= np.maximum(rarity - _MOST_RARITY, 0)
+        rarities = references[:, _ESTIMATE] * likelihood.best_estimate(likelier) / 2
+        scores -= np.interp(rarities[:, 0], _SIZE_RARITIES, _SIZE_RARITY_NATS)
+        scores -= np.maximum(rarities.sum(axis=1) - _MOST_RARITY, 0)
         doubted = -_DOUBT_NATS * np.log1p(np.abs(scores) / _DOUBT_NATS)
         return np.where(scores > 0, scores, doubted / (1 + probe[conditions.TURN_DEGREES] / _HALVING_TURN_DEGREES))
 

@@ -145,7 +145,8 @@ def test_sharing_a_rare_shape_earns_only_so_much(verifier):
         template = as_template(likelihood.packed(50 * np.eye(IDENTITY_MODES), np.full(IDENTITY_MODES, 50 * deviations)))
         return verifier.search(template, verifier.reference(template[None])[None], 1)[1][0]
 
-    assert score(0) + 5 < score(0.5) < score(3) < score(0) + 30
+    assert score(0) + 5 < score(0.5) < score(0) + 30
+    assert score(3) < score(0) + 30
 
 
 def test_evidence_about_another_day_is_that_of_a_correlated_gaussian():
