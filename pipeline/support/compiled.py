@@ -1,4 +1,4 @@
-"""How hot loops are compiled: once, for declared types, into a private cache.
+"""Compiles hot loops with numba: once, for declared types, into a private cache.
 
 numba only notices changes to a kernel's own file, so a kernel calls helpers of its own file and no others.
 """
@@ -10,22 +10,24 @@ from typing import Any
 
 import numba
 from numba import types
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Kernel = Callable[..., Any]
 
 # A kernel's helper cannot allocate. In return numba counts no references to its arrays on every call.
 helper: Callable[[Kernel], Kernel] = numba.njit(  # type: ignore[call-overload]
-    nogil=True, error_model="numpy", no_cpython_wrapper=True, forceinline=True, _nrt=False
+    nogil=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False
 )
 
 
 def reads(dtype: Any, dimensions: int = 1) -> Any:
-    """A C-ordered array that the kernel leaves alone; read-only and writable arrays both fit."""
+    """The type of a C-ordered array that the kernel leaves alone. Read-only and writable arrays both fit."""
     return types.Array(dtype, dimensions, "C", readonly=True)
 
 
 def writes(dtype: Any, dimensions: int = 1) -> Any:
-    """A C-ordered array that the kernel changes."""
+    """The type of a C-ordered array that the kernel changes."""
     return types.Array(dtype, dimensions, "C")
 
 
@@ -33,25 +35,39 @@ def kernel(*argument_types: Any, fastmath: bool = False) -> Callable[[Kernel], K
     """Compile a function on import, so that no scan ever waits for the compiler."""
 
     def compile_now(function: Kernel) -> Kernel:
-        folder = _private_cache()
-        config: Any = numba.config
-        usual, config.CACHE_DIR = config.CACHE_DIR, str(folder)
-        try:
-            options: dict[str, Any] = {
-                "nogil": True,
-                "error_model": "numpy",
-                "no_cfunc_wrapper": True,
-                "fastmath": fastmath,
-            }
-            return numba.njit([argument_types], cache=folder is not None, **options)(function)
-        finally:
-            config.CACHE_DIR = usual
+        options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+        dispatcher: Any = numba.njit(fastmath=fastmath, **options)(function)
+        if folder := _private_cache():
+            dispatcher._cache = _KernelCache(function, folder)
+        dispatcher.compile(argument_types)
+        dispatcher.disable_compile()
+        return dispatcher
 
     return compile_now
 
 
+class _KernelCache(FunctionCache):
+    """numba's cache, kept in a given folder, and quicker to load from."""
+
+    def __init__(self, function: Kernel, folder: Path) -> None:
+        config: Any = numba.config
+        usual = config.CACHE_DIR
+        config.CACHE_DIR = str(folder)
+        try:
+            super().__init__(function)
+        finally:
+            config.CACHE_DIR = usual
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba would first import its whole compiler and scipy.linalg, which takes a third of a short command's
+        # time. Machine code needs only numba's runtime, and a miss loads the compiler by itself.
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def _private_cache() -> Path | None:
-    """numba's cache is pickle, so it is used only in a folder that nobody else can write to."""
+    """The folder for compiled kernels. numba's cache is pickle, so nobody else may be able to write to it."""
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nasion")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
