@@ -62,8 +62,8 @@ class Review:
     evidence: list[Evidence] = field(default_factory=lambda: ["shape"])
     # How much higher the threshold has to be, going by how strangers score in this gallery. It may be negative.
     threshold_shift: float = 0.0
-    # For each kind of evidence, the scores that it would give the candidates by itself.
-    separate_scores: Sequence[Floats] = ()
+    # Why nobody may be named, whatever the scores. The face is then undecided.
+    objection: str | None = None
 
 
 def review(

@@ -17,8 +17,6 @@ from nasion.pipeline.support.arrays import Floats
 
 FALSE_ACCEPT_RATE = 0.001
 FIT_TO_NAME = 0.25
-# The quality score judges the depth. A picture is judged by itself, so it only needs the face to be well located.
-FIT_TO_NAME_WITH_PICTURE = 0.05
 # One person leads another clearly once the gap would make a stranger's pass this many times rarer.
 CLEAR_LEAD_ODDS = 100
 # Shape and picture are checked for disagreement among this many of the best candidates.
@@ -26,8 +24,11 @@ _CHECKED_CANDIDATES = 5
 
 
 def is_fit_to_name(quality: Quality, with_picture: bool = False) -> bool:
-    """Whether a scan is good enough, and its face plausible enough, to be given a name."""
-    return quality.fault is None and quality.score >= (FIT_TO_NAME_WITH_PICTURE if with_picture else FIT_TO_NAME)
+    """Whether a face is plausible, and its scan good enough, to be given a name.
+
+    The quality score judges only the depth. A picture is weighed by its own clearness, so with one any score will do.
+    """
+    return quality.fault is None and (with_picture or quality.score >= FIT_TO_NAME)
 
 
 class Identifier:
@@ -84,7 +85,6 @@ class Identifier:
             shown = self.compare(template, expected)
         threshold = float(self.verifier.threshold(template, rate))
         found = self._review(template, shown[:1] + ranked[:_CHECKED_CANDIDATES], threshold)
-        disagree = _name_different_people(found.separate_scores, threshold)
         clear_lead = self.verifier.threshold(template, rate / CLEAR_LEAD_ODDS) - threshold
         threshold += float(found.threshold_shift)
         unknown = Identity(
@@ -96,8 +96,8 @@ class Identifier:
 
         if not is_fit_to_name(quality, "picture" in found.evidence):
             return undecided(quality.fault.message if quality.fault else "the scan is too poor")
-        if disagree:
-            return undecided("the picture and the shape show different enrolled people")
+        if found.objection:
+            return undecided(found.objection)
         if not (shown and shown[0].score >= threshold):
             if found.rules_out:
                 return unknown
@@ -137,9 +137,3 @@ class Identifier:
             return Review(rules_out=True)
         rows = list(dict.fromkeys(self._rows[candidate.person_id] for candidate in candidates))
         return review(self.verifier, template, self.snapshot.references, rows, candidates[0].score, threshold)
-
-
-def _name_different_people(separate_scores: Sequence[Floats], threshold: float) -> bool:
-    """Whether each kind of evidence matches somebody by itself, and no one person is matched by them all."""
-    matches = [scores >= threshold for scores in separate_scores]
-    return len(matches) > 1 and all(match.any() for match in matches) and not np.all(matches, axis=0).any()

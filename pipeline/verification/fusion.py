@@ -23,17 +23,25 @@ _REVISION = 1
 _PICTURE = np.s_[: embedding.LENGTH]
 _SHAPE = np.s_[embedding.LENGTH :]
 
-# The picture's log likelihood ratio is a straight line in its likeness.
+# The picture's log likelihood ratio is a straight line in its likeness, and 0 at the even likeness.
 _NATS_PER_LIKENESS = 45.0
-_EVEN_LIKENESS = 0.245
-# What a shape score adds to a picture's, as a broken line.
-_SHAPE_SCORES = (-100.0, -60.0, -25.0, -7.0, 5.0, 15.0, 40.0)
-_SHAPE_NATS = (-5.0, -2.5, 0.0, 1.7, 5.0, 8.5, 13.0)
-# The log chance, at two strengths, that a picture misleads, so that only the shape should be believed.
+_EVEN_LIKENESS = 0.27
+# A weak picture, such as a profile, scores lower against its own person and against look-alikes too. So at each
+# strength it is given this many nats. Two weak pictures resemble each other anyway, so the other one's strength
+# decides what share of that counts.
+_WEAKNESS_NATS = ((9.0, 12.0), (3.0, 0.0))
+_WEAKNESS_SHARE = ((10.0, 11.0), (0.0, 1.0))
+# The nats that each shape score adds. Most strangers score under -3, and above 0 the picture has said most of it.
+_SHAPE_NATS = ((-30.0, 0.0, 20.0), (-26.7, 3.3, 10.3))
+# The shape's margin is for scoring by shape alone. Up to this much of it is waived when there is a picture.
+_WAIVED_MARGIN = 6.0
+# The log chance, at each strength, that a picture misleads, so that only the shape should be believed.
 _MISLEADING = ((7.0, 12.0), (0.0, -10.0))
-# A picture of this strength is clear enough to call its face a stranger, if the best ratio is below this.
-_TELLING_STRENGTH = 9.0
-_RULED_OUT_NATS = 5.0
+# No real person's shape scored this low against their own. It is what a picture worn as a mask usually gives.
+_CONTRADICTING_SHAPE = -6.5
+# A picture of this strength is clear enough to call its face a stranger, if the best ratio is below this many nats.
+_TELLING_STRENGTH = 9.5
+_RULED_OUT_NATS = 4.0
 _SHORTLIST = 16
 _COHORT = 256
 
@@ -88,20 +96,29 @@ class FusedVerifier:
         if not (self._compares_pictures(template) and candidates[:, STRENGTH].any()):
             return Review(rules_out=self._shape_rules_out(template, score, threshold))
         shape_scores = self._shape_scores(template, candidates)
-        margin = self._margin(template)
-        by_picture = np.where(candidates[:, STRENGTH] > 0, _picture_nats(template, candidates) + margin, -np.inf)
-        separate = [shape_scores, by_picture] if self._uses_shape else []
+        disagreement = self._disagreement(template, candidates, shape_scores, threshold)
         if not has_picture(candidates[0]):
-            return Review(rules_out=self._shape_rules_out(template, score, threshold), separate_scores=separate)
+            return Review(self._shape_rules_out(template, score, threshold), objection=disagreement)
         adjusted = float(self._scores(template, candidates[:1], shape_scores[:1], _cohort(references, rows[0]))[0])
+        if adjusted >= threshold and shape_scores[0] < _CONTRADICTING_SHAPE:
+            disagreement = disagreement or "the picture shows an enrolled person, but the shape is not theirs"
         is_clear = min(template[STRENGTH], candidates[0, STRENGTH]) >= _TELLING_STRENGTH
-        is_low = adjusted - margin < _RULED_OUT_NATS
+        is_low = adjusted - self._margin(template) < _RULED_OUT_NATS
         return Review(
             rules_out=is_low and (bool(is_clear) or self._shape_rules_out(template, shape_scores.max(), threshold)),
             evidence=["shape", "picture"] if self._uses_shape else ["picture"],
             threshold_shift=score - adjusted,
-            separate_scores=separate,
+            objection=disagreement,
         )
+
+    def _disagreement(self, template: Floats, candidates: Floats, shape_scores: Floats, threshold: float) -> str | None:
+        """Why to name nobody, if shape and picture each match somebody by itself, and no one person matches both."""
+        by_shape = (shape_scores >= threshold) & self._uses_shape
+        picture_scores = _picture_nats(template, candidates) + self._margin(template)
+        by_picture = (picture_scores >= threshold) & (candidates[:, STRENGTH] > 0)
+        if by_shape.any() and by_picture.any() and not (by_shape & by_picture).any():
+            return "the picture and the shape show different enrolled people"
+        return None
 
     def _can_embed(self) -> bool:
         return self._uses_picture and pretrained.is_available()
@@ -113,8 +130,8 @@ class FusedVerifier:
         return self._uses_shape and self.shape.rules_out(template[_SHAPE], score, threshold)
 
     def _margin(self, template: Floats) -> float:
-        """How far the shape verifier's threshold lies above that of a true likelihood ratio."""
-        return self.threshold(template, 1 / math.e) - 1
+        """The waived part of the shape's margin, which is how far its threshold lies above -log(rate)."""
+        return min(self.threshold(template, 1 / math.e) - 1, _WAIVED_MARGIN)
 
     def _shortlist(self, template: Floats, references: Floats, top: int) -> Ints:
         """The rows worth a full comparison: the most alike by picture, and the most alike by shape."""
@@ -135,19 +152,22 @@ class FusedVerifier:
         return scores
 
     def _scores(self, template: Floats, references: Floats, shape: Floats, cohort: Floats | None = None) -> Floats:
-        """The fused scores. They include the shape's margin, so that one threshold serves with and without pictures."""
+        """The fused scores. They include the waived margin, so that one threshold serves with and without pictures."""
         strength = np.minimum(template[STRENGTH], references[:, STRENGTH])
         by_picture = _picture_nats(template, references, cohort) + self._margin(template)
         if not self._uses_shape:
             return np.where(strength > 0, by_picture, -_NATS_PER_LIKENESS)
-        by_both = by_picture + np.interp(shape, _SHAPE_SCORES, _SHAPE_NATS)
+        by_both = by_picture + np.interp(shape, *_SHAPE_NATS)
         by_shape = shape + np.interp(strength, *_MISLEADING)
         return np.where(strength > 0, np.maximum(by_both, by_shape), shape)
 
 
 def _picture_nats(template: Floats, references: Floats, cohort: Floats | None = None) -> Floats:
     likeness = embedding.likeness(template[_PICTURE], references[:, _PICTURE], cohort)
-    return _NATS_PER_LIKENESS * (likeness - _EVEN_LIKENESS)
+    weaker = np.minimum(template[STRENGTH], references[:, STRENGTH])
+    stronger = np.maximum(template[STRENGTH], references[:, STRENGTH])
+    allowance = np.interp(weaker, *_WEAKNESS_NATS) * np.interp(stronger, *_WEAKNESS_SHARE)
+    return _NATS_PER_LIKENESS * (likeness - _EVEN_LIKENESS) + allowance
 
 
 def _cohort(references: Floats, candidate_row: int) -> Floats:

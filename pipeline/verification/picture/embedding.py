@@ -18,9 +18,8 @@ LENGTH = FEATURES + 2
 
 # Below this strength a picture says nothing about who it shows, and counts as absent.
 _LEAST_STRENGTH = 6.0
-# Further views of the crop are averaged in while the strength is below each figure: whether to mirror, and how many
-# pixels to move it sideways. A clear face needs one view, which keeps the usual frame quick.
-_FURTHER_VIEWS = ((12.0, True, 0), (11.0, True, 3), (11.0, False, 3))
+# Below this strength the mirror image is described too. A clear face gains next to nothing from it.
+_MIRRORED_BELOW = 11.5
 
 # The mean cosine between strangers, and what is added when both pictures are infrared.
 _STRANGER_COSINE = 0.10
@@ -36,11 +35,8 @@ def embed(crop: Picture | None) -> Floats:
     if crop is None:
         return np.zeros(LENGTH, np.float32)
     outputs = [features(crop.pixels)]
-    first_strength = np.linalg.norm(outputs[0])
-    for wanted_below, mirrored, shift_px in _FURTHER_VIEWS:
-        if first_strength < wanted_below:
-            view = crop.pixels[:, ::-1] if mirrored else crop.pixels
-            outputs.append(features(view[:, np.maximum(np.arange(view.shape[1]) - shift_px, 0)]))
+    if np.linalg.norm(outputs[0]) < _MIRRORED_BELOW:
+        outputs.append(features(crop.pixels[:, ::-1]))
     strengths = np.linalg.norm(outputs, axis=1, keepdims=True)
     infrared = np.full_like(strengths, crop.kind == "infrared")
     return combined(np.hstack([outputs / strengths, strengths, infrared]))

@@ -1,0 +1,139 @@
+"""Naming with pictures, beside OpenCV's YuNet + SFace on one core: python -m benchmarks.pictures [DATA]
+
+DATA is the folder of real scans, `../shared/data` unless given. Times are the median CPU time. Each 640 × 480 frame
+is a real face, with its colour picture, set into a simulated room.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from benchmarks.reading import Row, usual_ms
+from benchmarks.rig import ROOT
+from nasion.drivers import read_scan
+from nasion.drivers.simulator import Scene, Simulator
+from nasion.pipeline import Camera, Identifier, Picture, RangeImage
+from nasion.pipeline.analysis import Analyser, DescribedFace
+from nasion.pipeline.gallery.snapshot import Snapshot
+from nasion.pipeline.models import pretrained
+from nasion.pipeline.verification.picture import embedding
+from nasion.pipeline.verification.shape.chart import IDENTITY_MODES
+
+FRAMES = 12
+CROWD = 100_000
+COLUMNS = 640
+ROWS = 480
+
+
+class OpenCv:
+    """What a user with an RGB-D camera would otherwise pick."""
+
+    def __init__(self, models: Path) -> None:
+        import cv2
+
+        cv2.setNumThreads(1)
+        detector = models / "face_detection_yunet_2023mar_int8bq.onnx"
+        self._detector = cv2.FaceDetectorYN.create(str(detector), "", (COLUMNS, ROWS), 0.7)
+        self._recogniser = cv2.FaceRecognizerSF.create(str(models / pretrained.FILE_NAME), "")
+
+    def embeddings(self, bgr: np.ndarray) -> list[np.ndarray]:
+        faces = self._detector.detect(bgr)[1]
+        crops = [self._recogniser.alignCrop(bgr, face) for face in ([] if faces is None else faces)]
+        return [self._recogniser.feature(crop)[0] for crop in crops]
+
+
+def in_a_room(scan: RangeImage, seed: int) -> RangeImage:
+    """A small real frame in the middle of a full-sized one, before a wall and clutter."""
+    scene = Scene((), "depth-camera", COLUMNS, ROWS, scan.camera.fx, wall=True, clutter=6)
+    depth = Simulator().scan(scene, seed).image.depth_mm
+    colour = np.random.default_rng(seed).integers(90, 140, (ROWS, COLUMNS, 3), np.uint8)
+    rows, columns = scan.depth_mm.shape
+    top = (ROWS - rows) // 2
+    left = (COLUMNS - columns) // 2
+    depth[top : top + rows, left : left + columns] = scan.depth_mm
+    colour[top : top + rows, left : left + columns] = scan.picture.pixels
+    camera = Camera(scan.camera.fx, scan.camera.fy, scan.camera.cx + left, scan.camera.cy + top)
+    return RangeImage(depth, camera, picture=Picture(colour, camera))
+
+
+def frame_to_name(analyser: Analyser, identifier: Identifier, probes: list[Path], models: Path) -> Row:
+    def by_nasion(frame: RangeImage) -> list[str | None]:
+        faces = analyser.analyse(frame).faces
+        return [identifier.decide(face.templates["default"], face.quality).person_id for face in faces]
+
+    peer = OpenCv(models)
+    enrolled = np.ascontiguousarray(identifier.snapshot.references[:, embedding.DIRECTION])
+
+    def by_opencv(bgr: np.ndarray) -> list[int]:
+        return [int((enrolled @ found).argmax()) for found in peer.embeddings(bgr)]
+
+    frames = [in_a_room(read_scan(file), seed) for seed, file in enumerate(probes)]
+    pictures = [np.ascontiguousarray(frame.picture.pixels[..., ::-1]) for frame in frames]
+    ours = [usual_ms(partial(by_nasion, frame), 7) for frame in frames]
+    theirs = [usual_ms(partial(by_opencv, picture), 7) for picture in pictures]
+    return {
+        "work": f"a {COLUMNS} x {ROWS} colour and depth frame to a name, among {len(enrolled)} people",
+        "frames": len(frames),
+        "named": sum(any(by_nasion(frame)) for frame in frames),
+        "opencv_found": sum(bool(by_opencv(picture)) for picture in pictures),
+        "nasion_ms": round(median(ours), 2),
+        "nasion_slowest_ms": round(max(ours), 2),
+        "opencv_ms": round(median(theirs), 2),
+        "times_opencv": round(median(theirs) / median(ours), 1),
+    }
+
+
+def crowd_of(real: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`CROWD` references: the real ones, then made-up people with random pictures and shapes like the real ones'."""
+    references = np.resize(real, (CROWD, real.shape[1]))
+    made_up = references[len(real) :]
+    directions = rng.standard_normal((len(made_up), embedding.STRENGTH), np.float32)
+    made_up[:, embedding.DIRECTION] = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    estimate = np.s_[:, embedding.LENGTH : embedding.LENGTH + IDENTITY_MODES]
+    made_up[estimate] = rng.normal(real[estimate].mean(axis=0), real[estimate].std(axis=0), made_up[estimate].shape)
+    return references
+
+
+def large_search(small: Identifier, probes: list[DescribedFace]) -> Row:
+    references = crowd_of(small.snapshot.references, np.random.default_rng(0))
+    snapshot = Snapshot(0, "default", small.verifier.model_id, [str(row) for row in range(CROWD)], references)
+    identifier = Identifier(snapshot)
+    searches = [partial(identifier.decide, face.templates["default"], face.quality) for face in probes]
+    return {
+        "work": f"decide among {CROWD:,} people, by shape and picture",
+        "nasion_ms": round(median(usual_ms(search, 3) for search in searches), 2),
+    }
+
+
+def rows(data: Path) -> Iterator[Row]:
+    labels = [row for row in json.loads((data / "truth.json").read_text()) if row["set"] == "colour-near"]
+    analyser = Analyser()
+
+    def described(file: Path) -> list[DescribedFace]:
+        return analyser.analyse(read_scan(file)).faces
+
+    enrolled = {row["person"]: described(data / row["file"]) for row in labels if row["role"] == "enrol"}
+    templates = {person: [faces[0].templates["default"]] for person, faces in enrolled.items()}
+    identifier = Identifier.of_templates(analyser.verifiers["default"], templates)
+    probes = [data / row["file"] for row in labels if row["role"] == "probe"]
+    probes = probes[:: len(probes) // FRAMES][:FRAMES]
+    yield frame_to_name(analyser, identifier, probes, data / "models")
+    yield large_search(identifier, [face for file in probes for face in described(file)])
+
+
+def main() -> None:
+    data = Path(sys.argv[1]) if sys.argv[1:] else ROOT.parent / "shared" / "data"
+    os.environ.setdefault(pretrained.FOLDER_VARIABLE, str(data / "models"))
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    for row in rows(data):
+        print(json.dumps({"benchmark": "pictures", **row}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
