@@ -30,6 +30,7 @@ models: .venv/installed-train
 	$(LEARN).detector
 	$(LEARN).charts --heads $(HEADS)
 	$(LEARN).verifier
+	$(LEARN).other_day --heads $(HEADS)
 	$(LEARN).colombo --heads $(HEADS)
 	$(LEARN).conde --heads $(HEADS)
 
