@@ -8,18 +8,23 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from nasion.daemon.client.connection import Client, UnreachableError
+from nasion.daemon.client.cursor import Cursor, Gap
+from nasion.daemon.client.follower import JournalFollower
 from nasion.daemon.protocol.events import Result
 from nasion.drivers.capture import Capture, RawDepth
 from nasion.drivers.simulator import Scene, Simulator, Subject
 from nasion.pipeline import Detector
 from nasion.pipeline.gallery.enrolment import enrol
 from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.picture import Picture
 
 ROOT = Path(__file__).resolve().parents[1]
 NASION = [sys.executable, "-P", "-m", "nasion.daemon"]
@@ -86,10 +91,11 @@ def percentiles(values_ms):
 
 
 @cache
-def laser_scan(*people, take=0):
+def laser_scan(*people, take=0, yaw=None):
     """People side by side and near frontal, or with nobody a wall."""
     places = [0.0] if len(people) == 1 else [-130.0, 130.0]
-    subjects = tuple(Subject(p, (x, 0.0, 1200.0), (0, 4, -4)[take % 3]) for p, x in zip(people, places, strict=False))
+    yaw = (0, 4, -4)[take % 3] if yaw is None else yaw
+    subjects = tuple(Subject(p, (x, 0.0, 1200.0), yaw) for p, x in zip(people, places, strict=False))
     scene = Scene(subjects, columns=200 * max(len(people), 1), wall=not people)
     return simulator().scan(scene, 100 * sum(people) + take).image
 
@@ -102,6 +108,17 @@ def camera_frame(person, take=0):
     return RawDepth(np.rint(image.depth_mm).clip(0, 65535).astype(np.uint16), 1.0, image.camera)
 
 
+@cache
+def colour_frame(person, take=0):
+    """A camera's frame with a registered colour picture. The simulator has no skin, so this is its shaded depth."""
+    frame = camera_frame(person, take)
+    smooth = ndimage.gaussian_filter(frame.depth.astype(np.float32), 2)
+    down, across = np.gradient(smooth)
+    light = (1 + 0.4 * down.clip(-1, 1)) / np.sqrt(1 + down**2 + across**2)
+    pixels = (light[..., None] * (210, 165, 140)).clip(0, 255).astype(np.uint8)
+    return replace(frame, picture=Picture.registered(pixels, frame.depth.shape, frame.camera))
+
+
 def enrol_people(gallery_folder, people):
     with Gallery(gallery_folder) as gallery:
         faces = {f"sim-{person:02}": Detector().detect(laser_scan(person)) for person in people}
@@ -109,10 +126,9 @@ def enrol_people(gallery_folder, people):
 
 
 def journal_of(client, after=0):
-    events = []
-    while (page := client.read(after, 1000)).events:
-        events += page.events
-        after = page.cursor
+    events, follower = [], JournalFollower(Cursor(after))
+    while not follower.caught_up:
+        events += [event for event in follower.read(client) if not isinstance(event, Gap)]
     return events
 
 
@@ -130,21 +146,18 @@ def stream(sender, frames, rate, seconds):
 
 
 @contextmanager
-def listening(address, source_ids):
-    """A list that a thread fills with each result of these sources from now on, and the time at which it came."""
+def listening(address, source_ids, kind=Result):
+    """A list that a thread fills with these sources' events of one kind, each with the time at which it came."""
     heard, done, client = [], threading.Event(), Client(address, "subscriber")
 
-    def listen(after):
+    def listen(follower):
         while not done.is_set():
-            page, now = client.read(after, wait=0.2), time.time()
-            heard.extend(
-                (event, now) for event in page.events if isinstance(event, Result) and event.source_id in source_ids
-            )
-            after = page.cursor
+            events, now = follower.read(client, 0.2), time.time()
+            heard.extend((event, now) for event in events if isinstance(event, kind) and event.source_id in source_ids)
 
     # A full collection in this process would hold up the cameras that it plays, for 70 ms.
     gc.freeze()
-    thread = threading.Thread(target=listen, args=(client.read(None).head,))
+    thread = threading.Thread(target=listen, args=(JournalFollower.from_now(client),))
     thread.start()
     try:
         yield heard

@@ -1,10 +1,14 @@
 """A station's latency, live capacity, memory and idle cost. All scans are simulated.
 
-python -m benchmarks.station [bus] [local] [share] [live]
+The parts with colour need the picture model: fetch it, or set NASION_MODELS.
+
+python -m benchmarks.station [bus] [local] [share] [live] [colour] [named] [frames] [visits]
 """
 
 import os
 import random
+import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,6 +19,7 @@ from pathlib import Path
 from benchmarks.rig import (
     NASION,
     camera_frame,
+    colour_frame,
     cpu_s,
     enrol_people,
     family,
@@ -30,11 +35,20 @@ from benchmarks.rig import (
 )
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client
+from nasion.daemon.client.follower import JournalFollower
+from nasion.daemon.client.frames import subscribe_frames
 from nasion.daemon.client.sender import Sender
+from nasion.daemon.protocol.events import Left, Methods, Result, Visit
+from nasion.daemon.protocol.requests import Enroll
+from nasion.daemon.storage.journal import Journal
+from nasion.daemon.storage.state_folder import StateFolder
 from nasion.drivers import write_scan
 from nasion.drivers.capture import Capture
-from nasion.drivers.watch.finder import Version
-from nasion.drivers.watch.seen import Seen
+from nasion.drivers.watch.seen import Details, Record, Seen
+from nasion.drivers.watch.version import Version
+from nasion.pipeline import Detector
+from nasion.pipeline.models import pretrained
+from nasion.pipeline.report import FaceReport, Identity
 
 OLD_FILES = 100_000
 
@@ -73,7 +87,7 @@ def closed_to_event_ms(folder, address, count):
     with Client(address) as client:
         for _ in range(count):
             after = client.read(None).head
-            (folder / "scans" / f"new-{time.time_ns()}.wrl").write_bytes(data)
+            (folder / "scans" / f"new-{time.time_ns()}.wrl").write_bytes(data + b"# %d\n" % time.time_ns())
             start = time.perf_counter()
             assert client.read(after, wait=30).events[0].faces
             delays_ms.append((time.perf_counter() - start) * 1000)
@@ -91,7 +105,8 @@ def idle_percent(pid, seconds=15):
 def local(folder):
     points = int((laser_scan(1, take=1).depth_mm > 0).sum())
     with station(folder) as (address, pid):
-        delays_ms = closed_to_event_ms(folder, address, 300)
+        # The first file of a format waits for any companions.
+        delays_ms = closed_to_event_ms(folder, address, 301)[1:]
         report(work="VRML file closed to event, local folder", points=points, **percentiles(delays_ms))
         report(work="idle, local folder", percent_of_a_core=idle_percent(pid), pss_mb=pss_mb(family(pid)))
 
@@ -102,7 +117,7 @@ def share(folder):
     seen = Seen(folder / "state" / "spool" / "scans" / "seen.sqlite")
     for path in (folder / "scans" / f"old-{number}.wrl" for number in range(OLD_FILES)):
         path.touch()
-        seen.note(path.name, Version.of(path.stat()), 0)
+        seen.note(path.name, Record(Version.of(path.stat()), 0, path.name, Details(0.0), settled=True))
     seen.close()
     with station(folder, "events = false\nsettle_s = 1") as (address, pid):
         # The first file waits for the whole folder to be listed.
@@ -116,21 +131,38 @@ def share(folder):
         )
 
 
-def live(folder, seconds=30):
-    frames = [[camera_frame(person, take) for take in range(8)] for person in range(1, 5)]
+def enrol_with_pictures(client, people):
+    assert pretrained.is_available(), pretrained.MISSING
+    for person in people:
+        client.ask(Enroll(f"sim-{person:02}", client.try_scan("frame", colour_frame(person, 4)).seq, force=True))
+
+
+def four_cameras(folder, frame_of, work, seconds=20):
+    """Three enrolled people and a stranger stand before a camera each."""
+    frames = [[frame_of(person, take) for take in range(8)] for person in (1, 2, 3, 77)]
     cameras = [f"camera-{number}" for number in range(len(frames))]
-    with station(folder) as (address, pid), listening(address, cameras) as heard, ExitStack() as stack:
+    with station(folder) as (address, pid), ExitStack() as stack, ThreadPoolExecutor(len(cameras)) as pool:
+        if frames[0][0].picture:
+            enrol_with_pictures(stack.enter_context(Client(address, timeout_s=60)), [1, 2, 3])
         senders = [stack.enter_context(Sender(address, camera, "latest")) for camera in cameras]
         until(lambda: all(sender.standing for sender in senders))
+
+        def play(seconds):
+            return sum(pool.map(lambda sender, own: stream(sender, own, 30, seconds), senders, frames))
+
+        # Each worker loads the picture model on its first picture.
+        play(3.2)
+        time.sleep(0.3)
+        heard = stack.enter_context(listening(address, cameras))
         pids = {Path(f"/proc/{p}/comm").read_text().strip() + f" {p}": [p] for p in [*family(pid), os.getpid()]}
         before = {part: cpu_s(own) for part, own in pids.items()}
-        with ThreadPoolExecutor(len(senders)) as pool:
-            sent = sum(pool.map(lambda sender, own: stream(sender, own, 30, seconds), senders, frames))
+        sent = play(seconds)
         time.sleep(0.5)
         report(
-            work="four 640 x 480 sources at 30 frames/s",
+            work=work,
             sent=sent,
             skipped=sent - len(heard),
+            named=sum(result.person_id is not None for result, _ in heard),
             **percentiles([(at - result.captured_at) * 1000 for result, at in heard]),
             cpu_ms_a_result={
                 part: round((cpu_s(own) - before[part]) * 1000 / len(heard), 2) for part, own in pids.items()
@@ -139,8 +171,81 @@ def live(folder, seconds=30):
         )
 
 
+def live(folder):
+    four_cameras(folder, camera_frame, "four 640 x 480 depth cameras at 30 frames/s")
+
+
+def colour(folder):
+    four_cameras(folder, colour_frame, "four 640 x 480 colour and depth cameras at 30 frames/s")
+
+
+def named(folder, count=300):
+    """The work on one colour and depth frame: as a lone scan, and once a stream has named its face."""
+    frames = [colour_frame(1, take) for take in range(8)]
+    with station(folder) as (address, pid), Client(address, timeout_s=60) as client:
+        enrol_with_pictures(client, [1])
+        for tracked in False, True:
+            with Sender(address, f"camera-{tracked}", "latest") as sender:
+                follower, results, start = JournalFollower.from_now(client), [], time.time()
+                for number in range(count + 30):
+                    if number == 30:
+                        before_s = cpu_s(family(pid))
+                    sender.send(Capture(frames[number % 8], captured_at=start + number / 30, tracked=tracked))
+                    while len(results) <= number:
+                        results += [event for event in follower.read(client, 10) if isinstance(event, Result)]
+                report(
+                    work=f"a colour and depth frame to a name, {'on a named track' if tracked else 'alone'}",
+                    named=f"{sum(result.person_id is not None for result in results[30:])} of {count}",
+                    mean_work_ms=round(statistics.mean(result.work_ms for result in results[30:]), 2),
+                    whole_station_cpu_ms=round((cpu_s(family(pid)) - before_s) * 1000 / count, 2),
+                )
+
+
+def frames(folder, seconds=5):
+    """The frame topic: from a colour and depth frame's sending until a listener has it, and what the bus spends."""
+    sent = [colour_frame(1, take) for take in range(8)]
+
+    def delays_ms(source_id):
+        heard = subscribe_frames(source_id, state=folder / "state", timeout_s=2)
+        return [(time.time() - frame.header.captured_at) * 1000 for frame in heard]
+
+    with station(folder) as (address, _), Client(address) as client, ThreadPoolExecutor(10) as pool:
+        bus_pid = client.status().pid
+        for count in 0, 1, 10:
+            listeners = [pool.submit(delays_ms, f"camera-{count}") for _ in range(count)]
+            with Sender(address, f"camera-{count}", "latest") as sender:
+                time.sleep(0.5)
+                before_s = cpu_s([bus_pid])
+                total = stream(sender, sent, 30, seconds)
+                bus_ms = round((cpu_s([bus_pid]) - before_s) * 1000 / total, 2)
+            delays = [delay for listener in listeners for delay in listener.result()]
+            heard = {"missed": total * count - len(delays), **percentiles(delays)} if count else {}
+            report(work=f"the frame topic with {count} listeners", bus_cpu_ms_a_frame=bus_ms, **heard)
+
+
+def visits(folder):
+    """Listing and exporting every visit of a journal, each of which stands among ten frames, as a whole command."""
+    face = FaceReport.of(Detector().detect(laser_scan(1))[0], Identity(decision="unknown"))
+    for count in 2_000, 20_000:
+        state = StateFolder(folder / str(count))
+        state.path.mkdir()
+        with Journal(state.journal) as journal:
+            for track in range(count):
+                now = time.time()
+                results = [
+                    Result("", None, [], "door", "", "live", Methods(), now, now, 1, stream=True) for _ in range(10)
+                ]
+                left = Left("door", track, "live", now, visit=Visit(now - 1, 1, 10, journal.head + 1, face))
+                journal.append([*results, left], synced=False)
+        for form in [], ["--csv"]:
+            start = time.perf_counter()
+            printed = subprocess.check_output([*NASION, "visits", "--state", state.path, *form])
+            assert printed.count(b"\n") == count + len(form)
+            report(work=" ".join(["nasion visits", *form]), visits=count, s=round(time.perf_counter() - start, 2))
+
+
 if __name__ == "__main__":
-    for part in bus, local, share, live:
+    for part in bus, local, share, live, colour, named, frames, visits:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Path(scratch))

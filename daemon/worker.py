@@ -29,6 +29,7 @@ from nasion.drivers.formats.errors import IncompleteScanError, ScanError
 from nasion.pipeline.analysis import Analyser
 from nasion.pipeline.calibration import Calibration
 from nasion.pipeline.camera import Camera
+from nasion.pipeline.detection.face_crop import with_crop
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Face
 from nasion.pipeline.gallery.identifier import is_fit_to_name
@@ -111,7 +112,8 @@ class Worker:
         methods = setup.methods
         calibrations = from_msgpack(packed_calibrations, dict[str, Calibration])
         try:
-            self._analyser = Analyser(methods.detection, [methods.verification], calibrations, setup.pictures)
+            # The pictures are cropped in `_describe`, for only those faces that need them.
+            self._analyser = Analyser(methods.detection, [methods.verification], calibrations, pictures=False)
             if not self._analyser.agrees_with(methods.verification, setup.model_id):
                 raise NasionError("its model differs from the bus's: install the same release on every host")
         except NasionError as error:
@@ -125,7 +127,8 @@ class Worker:
         faces: list[Face] = []
         try:
             scan = scan_of(*decode(_frames, data))
-            faces = self._analyser.detector.detect(scan)
+            near = [] if job.hints.search_everywhere else [face.nose_tip for face in job.hints.faces]
+            faces = self._analyser.detector.detect(scan, near)
             analysis, buffers = self._describe(job, scan, faces)
         except NasionError as error:
             cause = as_text(error.cause if isinstance(error, ScanError) else str(error))
@@ -139,17 +142,16 @@ class Worker:
             self._send_preview(job.ticket, None if analysis.error else scan, faces)
 
     def _describe(self, job: Job, scan: Scan, faces: list[Face]) -> tuple[Analysis, list[Buffer]]:
-        with_picture = [number for number, face in enumerate(faces) if face.surface.picture]
         analysis = Analysis(
-            job.ticket,
-            warnings=[as_text(warning)[:4096] for warning in self._analyser.warnings(scan, faces)],
-            has_picture=bool(with_picture),
-            pictures_skipped=[n for n in with_picture if not _needs_picture(faces[n], job.tracked_faces)],
+            job.ticket, warnings=[as_text(text)[:4096] for text in self._analyser.warnings(scan, faces)]
         )
-        described = [
-            self._analyser.describe(face, use_picture=number not in analysis.pictures_skipped)
-            for number, face in enumerate(faces)
-        ]
+        described = []
+        for number, face in enumerate(faces):
+            if isinstance(scan, RangeImage) and scan.picture and not _needs_picture(face, job.hints.faces):
+                analysis.pictures_skipped.append(number)
+                described.append(self._analyser.describe(face))
+            else:
+                described.append(self._analyser.describe(with_crop(face, scan) if self._setup.pictures else face))
         buffers = analysis.pack_faces(described, self._setup.methods.verification)
         # The bus would drop an answer with a number that is not finite, and then wait for another.
         decode(_analyses, encode(analysis))
@@ -171,7 +173,7 @@ class Worker:
         return True
 
 
-def _needs_picture(face: Face, tracked_faces: list[TrackedFace]) -> bool:
+def _needs_picture(face: Face, tracked_faces: Sequence[TrackedFace]) -> bool:
     tip = face.landmarks["nose_tip"]
     near = [tracked for tracked in tracked_faces if math.dist(tracked.nose_tip, tip) <= _SAME_PLACE_MM]
     return len(near) != 1 or near[0].needs_picture or not is_fit_to_name(face.quality)

@@ -17,6 +17,7 @@ from nasion.pipeline.models import pretrained
 NOTICE_S = 600.0
 # So many scans in a row with the same trouble point to their source, and not to one bad scan.
 SCANS_IN_A_ROW = 3
+_SOUND_FACES_TO_CLEAR = 4
 _REJECTIONS_COUNTED = 100
 
 
@@ -95,9 +96,9 @@ def _rejections(queue: SourceQueue, journal: Journal, wall_time: float) -> Itera
 
 
 def _distortion(queue: SourceQueue) -> Iterator[Alert]:
-    """Several recent faces with the same fault. Two sound faces in a row show that it has been mended."""
+    """Several faces with one fault. A wrong camera spares some faces, so only a run of sound ones clears it."""
     faults = [(seq, fault) for seq, fault in queue.recent_faults if fault]
-    if not any(fault for _, fault in list(queue.recent_faults)[-2:]):
+    if not any(fault for _, fault in list(queue.recent_faults)[-_SOUND_FACES_TO_CLEAR:]):
         return
     ((kind, count),) = Counter(fault.kind for _, fault in faults).most_common(1)
     if count >= SCANS_IN_A_ROW:

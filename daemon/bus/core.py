@@ -16,7 +16,7 @@ from nasion.daemon.bus.sittings import Sittings
 from nasion.daemon.bus.subscriptions import Subscriptions
 from nasion.daemon.bus.tracking import SILENCE_S
 from nasion.daemon.bus.workers import WorkerPool
-from nasion.daemon.protocol.jobs import TrackedFace
+from nasion.daemon.protocol.jobs import StreamHints
 from nasion.daemon.settings.model import Settings
 from nasion.daemon.storage.journal import Journal
 from nasion.pipeline.errors import NasionError
@@ -41,7 +41,7 @@ class Core:
         self.disk_problem: str | None = None
         keep_s = settings.journal.keep_pictures_minutes * 60
         self.queues = SourceQueues(journal, self.clock, settings.pictures)
-        self.pool = WorkerPool(self.queues, self.clock, previews=keep_s > 0, tracked_faces=self._tracked_faces)
+        self.pool = WorkerPool(self.queues, self.clock, previews=keep_s > 0, hints=self._hints)
         self.recognition = Recognition(settings, gallery, journal)
         self.checks = Checks(journal, self.queues, self.clock)
         self.sittings = Sittings(settings, gallery)
@@ -131,9 +131,12 @@ class Core:
             self._setup_id = setup.setup_id
             self.pool.set_up(setup, calibrations)
 
-    def _tracked_faces(self, task: Task) -> list[TrackedFace]:
-        """While somebody is being enrolled at a camera, any frame may be kept, so each needs its picture."""
-        return [] if self.enrolments.is_capturing(task.frame.source_id) else self.recognition.hints(task)
+    def _hints(self, task: Task) -> StreamHints:
+        """A check or an enrolment needs every face in the frame, each with its picture, so it allows no short cut."""
+        source_id = task.frame.source_id
+        if self.checks.pending(source_id) or self.enrolments.is_capturing(source_id):
+            return StreamHints()
+        return self.recognition.hints(task)
 
     def _has_stopped_streaming(self, source_id: str) -> bool:
         """Only a camera's silence ends its tracks. A replay may be slow without its faces having left."""

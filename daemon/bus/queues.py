@@ -129,7 +129,7 @@ class SourceQueue:
     # The steady time and the latency of each recent result.
     timings: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=2048))
     # For its last few faces, the number of their result and their fault, if they have one.
-    recent_faults: deque[tuple[int, Fault | None]] = field(default_factory=lambda: deque(maxlen=6))
+    recent_faults: deque[tuple[int, Fault | None]] = field(default_factory=lambda: deque(maxlen=12))
 
     @property
     def connected(self) -> bool:

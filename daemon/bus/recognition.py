@@ -13,7 +13,7 @@ from nasion.daemon.bus.queues import Task
 from nasion.daemon.bus.tracking import Observation, TrackedFrame, Tracker, left_event
 from nasion.daemon.protocol.events import Event, Methods, Result
 from nasion.daemon.protocol.frames import Frame
-from nasion.daemon.protocol.jobs import Setup, TrackedFace
+from nasion.daemon.protocol.jobs import Setup, StreamHints
 from nasion.daemon.settings.model import Settings
 from nasion.daemon.storage.journal import Journal
 from nasion.daemon.storage.station_state import StreamState
@@ -94,11 +94,15 @@ class Recognition:
         found = (self.identifier.decide(seen.template, seen.report.quality, 0) for seen in self._observations(task))
         return next((identity.person_id for identity in found if identity.person_id not in (None, expected)), None)
 
-    def hints(self, task: Task) -> list[TrackedFace]:
+    def hints(self, task: Task) -> StreamHints:
         """Where a live camera's faces were last. A replay gets no hints, so that it gives the same scores each time."""
         frame = task.frame
         tracker = self.trackers.get(frame.source_id)
-        return tracker.hints(frame.captured_at) if tracker and frame.tracked and frame.policy == "latest" else []
+        return (
+            tracker.hints(frame.captured_at)
+            if tracker and frame.tracked and frame.policy == "latest"
+            else StreamHints()
+        )
 
     def best_seqs(self, source_id: str) -> dict[int, int]:
         """The number of the best result of each of a source's open tracks, by the track's number."""

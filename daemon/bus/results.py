@@ -55,7 +55,7 @@ class ResultMaker:
             queue.remove(task)
             task.peer.send(Ack(frame.frame_id, "incomplete"))
             return
-        if task.analysis.has_picture and not pretrained.is_available():
+        if any(face.has_picture for face in task.faces) and not pretrained.is_available():
             pretrained.fetch_in_background()
         seq = core.committer.next_seq
         sitting = self._sitting_of(task)

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from nasion.daemon.protocol.events import Entered, Event, Identified, Left, Visit
-from nasion.daemon.protocol.jobs import TrackedFace
+from nasion.daemon.protocol.jobs import StreamHints, TrackedFace
 from nasion.daemon.storage.station_state import OpenTrack
 from nasion.drivers.capture import Origin
 from nasion.pipeline.gallery.identifier import Identifier, is_fit_to_name
@@ -32,6 +32,8 @@ SAME_SHAPE_MARGIN = 1000
 FULL_FRAMES = 4
 PICTURE_EVERY_S = {"named": 1.0, "unnamed": 0.2}
 PICTURES_AFTER_DOUBT_S = 0.5
+# While faces are tracked, a newcomer is looked for this often.
+SEARCH_EVERYWHERE_EVERY_S = 0.15
 _REFERENCE_EVERY = 4
 
 
@@ -139,10 +141,15 @@ class Tracker:
         self.tracks_so_far = tracks_so_far
         self.tracks: list[Track] = []
         self.origin: Origin = "live"
+        self._searched_at = -math.inf
 
-    def hints(self, captured_at: float) -> list[TrackedFace]:
-        """For the worker that gets the next frame: where the faces were, and which of them need their picture."""
-        return [TrackedFace(track.nose_tip, track.needs_picture(captured_at)) for track in self.tracks]
+    def hints(self, captured_at: float) -> StreamHints:
+        """For the worker that is about to get a frame: where the faces were, and which of them need their picture."""
+        search_everywhere = not 0 <= captured_at - self._searched_at < SEARCH_EVERYWHERE_EVERY_S
+        if search_everywhere:
+            self._searched_at = captured_at
+        faces = tuple(TrackedFace(track.nose_tip, track.needs_picture(captured_at)) for track in self.tracks)
+        return StreamHints(faces, search_everywhere)
 
     def see(
         self,

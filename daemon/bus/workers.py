@@ -11,7 +11,7 @@ from nasion.daemon.bus.clock import Clock
 from nasion.daemon.bus.gateway import Envelope, Peer
 from nasion.daemon.bus.queues import SILENT_AFTER_S, SourceQueue, SourceQueues, Task, TaskState
 from nasion.daemon.protocol.content import DepthLayout, PackedImage, check
-from nasion.daemon.protocol.jobs import Analysis, ExitCause, Job, Preview, Probe, Ready, Setup, TrackedFace, WorkerExit
+from nasion.daemon.protocol.jobs import Analysis, ExitCause, Job, Preview, Probe, Ready, Setup, StreamHints, WorkerExit
 from nasion.daemon.protocol.wire import MalformedError
 
 log = structlog.get_logger()
@@ -58,13 +58,13 @@ class WorkerLoss:
 
 
 class WorkerPool:
-    """Hands frames to workers, and takes their answers. `tracked_faces` gives the hints for a stream's frame."""
+    """Hands frames to workers, and takes their answers. `hints` gives what is known of a stream's frame."""
 
     _setup: Setup
     _calibrations: bytes
 
     def __init__(
-        self, queues: SourceQueues, clock: Clock, previews: bool, tracked_faces: Callable[[Task], list[TrackedFace]]
+        self, queues: SourceQueues, clock: Clock, previews: bool, hints: Callable[[Task], StreamHints]
     ) -> None:
         self.workers: dict[Peer, WorkerState] = {}
         self.losses: deque[WorkerLoss] = deque(maxlen=256)
@@ -73,7 +73,7 @@ class WorkerPool:
         self._queues = queues
         self._clock = clock
         self._previews = previews
-        self._tracked_faces = tracked_faces
+        self._hints = hints
         self._tickets = itertools.count(1)
         # The frames of lost workers by worker id, with the time of the loss.
         self._orphans: dict[str, tuple[float, Task]] = {}
@@ -141,7 +141,7 @@ class WorkerPool:
                 return
             queue, task = work
             preview = self._previews and not isinstance(task.frame.layout, DepthLayout)
-            job = Job(next(self._tickets), preview, self._tracked_faces(task))
+            job = Job(next(self._tickets), preview, self._hints(task))
             if not worker.peer.send(job, attached=task.data):
                 self._lose(worker)
                 continue

@@ -13,7 +13,9 @@ import click
 from nasion.daemon.cli.options import FILE, Command, state_option
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client, ClientRole, UnreachableError
+from nasion.daemon.protocol.requests import ListPeople
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.gallery.names import clean_name, name_key
 
 key_option = click.option("--key", type=FILE, help="Reach a station on another host with this key file.")
 source_option = click.option(
@@ -46,6 +48,15 @@ def only_source(client: Client) -> str:
     if len(sources) != 1:
         raise NasionError(f"say which scanner with --source; the station has: {', '.join(sources) or 'none'}")
     return sources[0]
+
+
+def person_id_of(client: Client, name: str) -> str:
+    """The id of somebody who has to be enrolled at the station."""
+    key = name_key(clean_name(name))
+    for person in client.ask(ListPeople()).people:
+        if name_key(person.name) == key:
+            return person.person_id
+    raise NasionError(f'nobody is enrolled as "{clean_name(name)}": `nasion people list` shows who is')
 
 
 @contextmanager

@@ -55,9 +55,11 @@ class Address:
         return KeyFile.read(Path(self.key_file)).endpoint if self.key_file else str(self.folder.path)
 
     def connect(self, socket: AnySocket, role: Role) -> AnySocket:
-        """Connect a socket, plain or asyncio. It queues nothing while the bus is away, and reconnects by itself."""
+        """Connect a socket, plain or asyncio. It reconnects by itself."""
         socket.linger = 0
-        socket.immediate = 1
+        # A DEALER then queues nothing while the bus is away. On a SUB, a disconnection between the two parts of a
+        # message would make libzmq abort the process.
+        socket.immediate = socket.type == zmq.DEALER
         if not self.key_file:
             socket.connect(local_endpoint(self.folder, role))
             return socket

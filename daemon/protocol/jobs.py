@@ -52,12 +52,19 @@ class TrackedFace(msgspec.Struct, frozen=True):
     needs_picture: Annotated[bool, doc("False if its shape alone is enough to go on following it")]
 
 
+class StreamHints(msgspec.Struct, frozen=True):
+    """What a live stream's earlier frames showed, which saves work on the next."""
+
+    faces: Annotated[tuple[TrackedFace, ...], doc("The faces that are being tracked")] = ()
+    search_everywhere: Annotated[bool, doc("False if looking around those faces is enough this time")] = True
+
+
 class Job(Message):
     """Examine one frame, whose message follows as a second part."""
 
     ticket: _Ticket
     preview: Annotated[bool, doc("Send a `Preview` after the analysis")]
-    tracked_faces: Annotated[list[TrackedFace], doc("For a stream")] = msgspec.field(default_factory=list)
+    hints: StreamHints = StreamHints()
 
 
 class Probe(Message):
@@ -74,7 +81,6 @@ class Analysis(Message):
     faces: Annotated[list[FaceReport], doc("Best first")] = msgspec.field(default_factory=list)
     warnings: Annotated[list[Label], doc("Doubts about the scan")] = msgspec.field(default_factory=list)
     buffer_names: Annotated[list[Label], doc("The name of each buffer")] = msgspec.field(default_factory=list)
-    has_picture: Annotated[bool, doc("A face came with a picture")] = False
     pictures_skipped: Annotated[list[Count], doc("The faces whose picture was left unused, as the job allowed")] = (
         msgspec.field(default_factory=list)
     )

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,10 @@ import pytest
 from benchmarks.rig import enrol_people, laser_scan, results_of, until
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client
+from nasion.daemon.client.follower import JournalFollower
 from nasion.daemon.client.sender import Sender
 from nasion.daemon.launch import launched
+from nasion.daemon.protocol.events import Left
 from nasion.daemon.settings.model import Settings, WorkerSettings, settings_from_table
 from nasion.drivers import write_scan
 from nasion.drivers.capture import Capture
@@ -45,9 +48,52 @@ class Station:
             assert sender.flush(120)
         return next(result for result in results_of(self.client, after) if result.frame_id == capture.frame_id)
 
+    def camera(self, source_id="camera", policy="latest"):
+        return Camera(self, Sender(self.address, source_id, policy))
+
+    def source(self, source_id):
+        """That source's health, or None."""
+        return next((source for source in self.client.status().sources if source.source_id == source_id), None)
+
+    def alerts(self, source_id=None):
+        """The station's alerts about one source, or about none, by kind."""
+        return {alert.kind: alert for alert in self.client.status().alerts if alert.source_id == source_id}
+
     def traces_of(self, *needles):
         files = [path for path in self.state.rglob("*") if path.is_file()]
         return [path.name for path in files if any(needle.encode() in path.read_bytes() for needle in needles)]
+
+
+class Camera:
+    """A stream that waits for each frame's result, so that a loaded machine skips none. Its own clock is steady."""
+
+    def __init__(self, station, sender):
+        self._station = station
+        self._sender = sender
+        self._follower = JournalFollower.from_now(station.client)
+        self._captured_at = time.time()
+        self.events = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._sender.close()
+
+    def show(self, content, after_s=1 / 30):
+        self._captured_at += after_s
+        capture = Capture(content, captured_at=self._captured_at, made_at=time.time(), tracked=True)
+        self._sender.send(capture)
+        return until(lambda: next((e for e in self.read() if getattr(e, "frame_id", "") == capture.frame_id), None))
+
+    def read(self):
+        """All of this camera's events so far."""
+        news = self._follower.read(self._station.client, 0.2)
+        self.events += [event for event in news if getattr(event, "source_id", None) == self._sender.source_id]
+        return self.events
+
+    def visits(self, count):
+        return until(lambda: len(found := [e for e in self.read() if isinstance(e, Left)]) >= count and found)
 
 
 def _start(stack, folder, people=(), watch=None, **tables):

@@ -12,6 +12,7 @@ from nasion.daemon.cli.output import print_json, print_lines
 from nasion.daemon.cli.station_options import (
     address_options,
     only_source,
+    person_id_of,
     running_station,
     source_option,
     unwinding_on_signals,
@@ -20,9 +21,8 @@ from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client, UnreachableError
 from nasion.daemon.client.follower import JournalFollower
 from nasion.daemon.protocol.events import Result
-from nasion.daemon.protocol.requests import Expect, ListPeople, RenewCheck, Retry
+from nasion.daemon.protocol.requests import Expect, RenewCheck, Retry
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.gallery.names import clean_name, name_key
 
 # A check ends this long after its command has gone silent, as when the command is killed.
 _LEASE_S = 3.0
@@ -45,7 +45,7 @@ def expect(
         raise click.UsageError("give a NAME, or --cancel")
     with running_station(address) as client:
         source_id = source_id or only_source(client)
-        person_id = None if name is None else _person_id(client, name)
+        person_id = None if name is None else person_id_of(client, name)
         if not (wait and person_id):
             client.ask(Expect(source_id, person_id, seconds, by=operator()))
             print_lines([f"{source_id} expects {'nobody' if cancel else f'{name} for {seconds:g} s'}."], err=as_json)
@@ -73,14 +73,6 @@ def retry(source_id: str | None, address: Address) -> None:
     with running_station(address) as client:
         client.ask(Retry(source_id))
     print_lines([f"{source_id or 'Each source'} will send its rejected scans again; `nasion tail` shows the results."])
-
-
-def _person_id(client: Client, name: str) -> str:
-    key = name_key(clean_name(name))
-    for person in client.ask(ListPeople()).people:
-        if name_key(person.name) == key:
-            return person.person_id
-    raise NasionError(f'nobody is enrolled as "{clean_name(name)}": `nasion people list` shows who is')
 
 
 def _wait_for_check(client: Client, request: Expect) -> Result | None:

@@ -10,9 +10,11 @@ from nasion.daemon.cli.output import counted, print_json, print_lines, print_tab
 from nasion.daemon.cli.station_options import address_options, running_station
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import UnreachableError
-from nasion.daemon.protocol.health import Health, SourceHealth
+from nasion.daemon.protocol.health import Health, PendingCheck, SinkHealth, SourceHealth
 
-UNWELL, NOT_RUNNING = 1, 3
+UNWELL = 1
+NOT_RUNNING = 3
+_HEADING = "source", "state", "results", "a second", "latency", "lag", "waiting", "stalled", "rejected", "skipped"
 
 
 @click.command()
@@ -40,6 +42,7 @@ def _print(health: Health) -> None:
     print_lines(
         [
             *([f"PROBLEM  {problem}" for problem in health.problems] or ["All is well."]),
+            *(f"note     {alert.message}" for alert in health.alerts if alert.level == "notice"),
             "",
             f"bus      pid {health.pid}, up {up}, {counted(health.waiting_readers, 'subscriber')} waiting, "
             f"{counted(health.dropped_messages, 'message')} dropped, {counted(health.refused_keys, 'key')} refused",
@@ -48,33 +51,37 @@ def _print(health: Health) -> None:
             f"detection {health.methods.detection}, verification {health.methods.verification}",
             *(
                 f"worker   pid {worker.pid} on {worker.host}, {counted(worker.scans, 'scan')}, "
-                + (f"busy for {worker.busy_s:.1f} s" if worker.busy_s else "idle")
+                + ("idle" if worker.state == "ready" else f"{worker.state} for {worker.busy_s:.1f} s")
                 for worker in health.workers
             ),
+            *map(_sink_line, health.sinks),
+            *(_check_line(source.source_id, source.check) for source in health.sources if source.check),
         ]
     )
     if health.sources:
-        heading = (
-            "source",
-            "state",
-            "results",
-            "a second",
-            "latency",
-            "lag",
-            "waiting",
-            "stalled",
-            "rejected",
-            "skipped",
-        )
+        troubled = {alert.source_id for alert in health.alerts if alert.level == "problem"}
         click.echo()
-        print_table([heading, *map(_row, health.sources)])
+        print_table([_HEADING, *(_row(source, source.source_id in troubled) for source in health.sources)])
 
 
-def _row(source: SourceHealth) -> tuple[str, ...]:
-    state = (
-        "away" if not source.connected else "problem" if source.problem else "expecting" if source.expecting else "ok"
+def _sink_line(sink: SinkHealth) -> str:
+    place = f"{counted(sink.behind, 'event')} and {sink.lag_s:.1f} s behind" if sink.behind else "up to date"
+    counts = f"{sink.sent:,} sent, {sink.refused:,} refused"
+    return f"sink     {sink.name} ({sink.kind}), {f'{place}, {counts}' if sink.connected else 'not running'}"
+
+
+def _check_line(source_id: str, check: PendingCheck) -> str:
+    return f"check    {source_id} expects {check.person} for another {max(check.ends_at - time.time(), 0):.0f} s"
+
+
+def _row(source: SourceHealth, has_problem: bool) -> tuple[str, ...]:
+    states = {"away": not source.connected, "problem": has_problem, "expecting": source.check, "ok": True}
+    return (
+        source.source_id,
+        next(state for state, holds in states.items() if holds),
+        f"{source.results:,}",
+        f"{source.results_per_s:.1f}",
+        "-" if source.median_latency_ms is None else f"{source.median_latency_ms:,.0f} ms",
+        f"{source.lag_s:.1f} s",
+        *(f"{count:,}" for count in (source.waiting, source.stalled, source.rejected, source.skipped)),
     )
-    latency = "-" if source.median_latency_ms is None else f"{source.median_latency_ms:,.0f} ms"
-    counts = (f"{count:,}" for count in (source.waiting, source.stalled, source.rejected, source.skipped))
-    rate, lag = f"{source.results_per_s:.1f}", f"{source.lag_s:.1f} s"
-    return source.source_id, state, f"{source.results:,}", rate, latency, lag, *counts

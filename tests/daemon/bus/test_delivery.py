@@ -1,5 +1,6 @@
 """Nothing is lost or doubled, whatever fails."""
 
+import itertools
 import os
 import resource
 import signal
@@ -171,12 +172,14 @@ def test_a_tap_gets_each_frame_with_its_result(station):
     assert depth == laser_scan(1).depth_mm.tobytes()
 
 
-def test_a_stopped_worker_does_not_hold_up_a_stream(start):
+def test_a_stopped_worker_does_not_hold_up_a_stream_and_is_reported(start):
     station = start(workers={"count": 2})
     with Sender(station.address, "camera", "latest") as sender:
         os.kill(frozen := station.client.status().workers[0].pid, signal.SIGSTOP)
         try:
-            until(lambda: sender.send(Capture(laser_scan(1), tracked=True)) and len(results_of(station.client)) > 20)
+            frames = (Capture(laser_scan(1, take=number % 2), tracked=True) for number in itertools.count())
+            until(lambda: sender.send(next(frames)) and len(results_of(station.client)) > 20)
+            assert until(lambda: station.alerts().keys() & {"worker_hung", "workers_missing"})
         finally:
             os.kill(frozen, signal.SIGCONT)
     times = [result.captured_at for result in results_of(station.client)]

@@ -92,6 +92,26 @@ def test_a_clock_that_jumps_starts_a_new_track(watching):
     assert watching([(100, (1,)), (50, (1,)), (60, (1,))])[0] == [{1: "sim-01"}, {2: "sim-01"}, {3: "sim-01"}]
 
 
+def test_a_settled_track_skips_the_picture_until_somebody_else_steps_in(tmp_path):
+    enrol_people(tmp_path, [1])
+    with Gallery(tmp_path) as gallery:
+        identifier = Identifier(gallery.snapshot())
+    tracker, skipped = Tracker("camera"), []
+
+    def see(person, number):
+        (face,) = Detector().detect(laser_scan(person, take=1 + number % 2))
+        skipped.append(any(not hint.needs_picture for hint in tracker.hints(number / 10).faces))
+        seen = Observation(FaceReport.of(face), identifier.verifier.template(face.surface), True, skipped[-1])
+        return tracker.see([seen], number / 10, "live", identifier)
+
+    assert all(see(1, number).faces[0].identity.person_id for number in range(20))
+    assert [number for number, was_skipped in enumerate(skipped) if not was_skipped] == [0, 1, 2, 3, 13]
+    assert sum(not seen.picture_skipped for seen in tracker.tracks[0].evidence) == 4
+    assert see(7, 20) is None
+    (face,) = see(7, 20).faces
+    assert (skipped[-1], face.track, face.identity.decision) == (False, 2, "unknown")
+
+
 def test_evidence_adds_up_and_tracks_end_with_their_source_or_their_bus(start):
     station = start(people=[1], workers={"count": 2})
 

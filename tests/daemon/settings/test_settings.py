@@ -47,6 +47,11 @@ def test_the_command_line_adds_folders_and_wins_on_the_state(tmp_path):
     assert (settings.state, list(settings.sources)) == (Path("/elsewhere"), ["vivid", "my-scans", "my-scans-2"])
 
 
+def test_a_station_without_pictures_turns_them_off_at_every_source(tmp_path):
+    settings = settings_of(tmp_path, f"pictures = false{FULL}pictures = true", watch=[tmp_path / "more"])
+    assert [entry.settings.pictures for entry in settings.sources.values()] == [False, False]
+
+
 def test_the_state_folder_brings_its_own_settings(tmp_path):
     StateFolder(tmp_path).settings.write_text("[workers]\ncount = 5")
     assert load_settings(state=tmp_path).workers.count == 5
@@ -61,6 +66,8 @@ def test_the_state_folder_brings_its_own_settings(tmp_path):
         ("[recognition]\nfalse_accept_rate = nan", "recognition.false_accept_rate"),
         ("[recognition]\ndetection = 'hog'", "'hog'"),
         ("[listen]\nsource = '7501'", "listen"),
+        ("[[shots]]\nname = 'front'\n[[shots]]\nname = 'front'", "2 shots are named 'front'"),
+        ("[sinks.a]\nurl = 'http://localhost'", "sink 'a': it needs a kind"),
         ("[sources.a]\nfolder = 'x'", "source 'a': it needs a driver"),
         ("[sources.a]\ndriver = 'wach'", "installed are: "),
         ("[sources.a]\ndriver = 'watch'", "missing setting `folder`"),
@@ -74,7 +81,7 @@ def test_the_state_folder_brings_its_own_settings(tmp_path):
         ('state = "C:\\Users"', "single quotes"),
         ("[dashboard]\r\nenabled = False\r\n", "lower case"),
         ("[recognition]\nfalse_accept_rate = 0,001", "decimal point"),
-        ("[recognition]\nverification = 'Conde'", "choose from: conde, default"),
+        ("[recognition]\nverification = 'Conde'", "choose from: default"),
         ("[recognition]\nfalse-accept-rate = 0.01", "choose from: detection, verification, false_accept_rate"),
         ("[listen]\nworkers = 'tcp://127.0.0.1:7502'", "subscriber, worker"),
         ("[listen]\nworker = '127.0.0.1:7502'", "such as tcp://"),
