@@ -45,7 +45,7 @@ class Core:
         self.recognition = Recognition(settings, gallery, journal)
         self.checks = Checks(journal, self.queues, self.clock)
         self.sittings = Sittings(settings, gallery)
-        self.enroller = FaceEnroller(gallery, journal)
+        self.enroller = FaceEnroller(gallery, journal, self.recognition)
         self.enrolments = GuidedEnrolments(self.enroller, self.clock)
         self.recent = RecentScans(self.state.recent, keep_s, journal, self.recognition.best_seqs)
         self.subscriptions = Subscriptions(journal, gateway, self.recognition.names)
@@ -113,7 +113,6 @@ class Core:
     def after_forgetting(self) -> None:
         self.after_erasure()
         self.enrolments.drop_frames()
-        self.enroller.drop_references()
 
     def before_restore(self) -> None:
         self.end_all_tracks()

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from nasion.daemon.bus.recent_scans import EnrollableFace
+from nasion.daemon.bus.recognition import Recognition
 from nasion.daemon.protocol.enrolment import EnrollReply, StartEnrolment
 from nasion.daemon.protocol.requests import Enroll
 from nasion.daemon.protocol.wire import FailedGate
@@ -16,12 +17,12 @@ from nasion.pipeline.gallery.names import clean_name
 
 
 class FaceEnroller:
-    """Enrols for the bus. It keeps everybody's reference between requests, so a large gallery is read once."""
+    """Enrols with the references that the bus already holds, so that a large gallery is not read again."""
 
-    def __init__(self, gallery: Gallery, journal: Journal) -> None:
+    def __init__(self, gallery: Gallery, journal: Journal, recognition: Recognition) -> None:
         self._gallery = gallery
         self._journal = journal
-        self._enroller: Enroller | None = None
+        self._recognition = recognition
 
     def enrol(
         self,
@@ -34,11 +35,9 @@ class FaceEnroller:
         if unknown := sorted(set(override) - set(GATES)):
             raise NasionError(f"there is no gate {unknown[0]!r}; the gates are: {', '.join(GATES)}")
         gallery = self._gallery
-        self._enroller = self._enroller or Enroller(gallery)
+        enroller = Enroller(gallery, self._recognition.identifier.snapshot)
         origin = faces[0].origin if faces else ""
-        enrol = partial(
-            self._enroller.enrol, origin=origin, by=request.by, override=[g for g in GATES if g in override]
-        )
+        enrol = partial(enroller.enrol, origin=origin, by=request.by, override=[g for g in GATES if g in override])
         name = request.name if request.person_id is None else None
         used = list(faces[:1])
         with gallery.transaction(write=True):
@@ -60,9 +59,6 @@ class FaceEnroller:
             clean_name(request.name)
         else:
             self._gallery.name_of(request.person_id)
-
-    def drop_references(self) -> None:
-        self._enroller = None
 
 
 def failed_gates(refusal: EnrolmentRefusedError) -> list[FailedGate]:
