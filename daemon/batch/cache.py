@@ -26,7 +26,8 @@ class ResultCache(Generic[Value]):
     """
 
     def __init__(self, file: Path, job: str, kind: type[Value]) -> None:
-        self._file, self._kind = file, kind
+        self._file = file
+        self._kind = kind
         self._job = repr((job, installed_version()))
         try:
             make_private_file(file)
@@ -47,21 +48,22 @@ class ResultCache(Generic[Value]):
     def completed(
         self, sources: Sequence[str], compute: Callable[[list[str]], Generator[FileResult[Value], None, None]]
     ) -> Generator[FileResult[Value], None, None]:
-        """Every source's outcome in order: kept ones from the file, and the others from `compute`."""
+        """Every source's result, in order: from the file if it is there, and otherwise from `compute`."""
         try:
-            keys, kept = [self._key(source) for source in sources], set(self._db.execute("SELECT key FROM results"))
+            keys = [self._key(source) for source in sources]
+            kept = set(self._db.execute("SELECT key FROM results"))
             with closing(compute([s for s, key in zip(sources, keys, strict=True) if key not in kept])) as computed:
                 for source, key in zip(sources, keys, strict=True):
                     if key in kept:
                         (packed,) = self._db.execute("SELECT packed FROM results WHERE key = ?", key).fetchone()
                         yield FileResult(source, value=from_msgpack(packed, self._kind))
                         continue
-                    outcome = next(computed)
-                    if outcome.error is None and key:
+                    result = next(computed)
+                    if result.error is None and key:
                         self._db.execute(
-                            "INSERT OR REPLACE INTO results VALUES (?, ?)", (*key, to_msgpack(outcome.value))
+                            "INSERT OR REPLACE INTO results VALUES (?, ?)", (*key, to_msgpack(result.value))
                         )
-                    yield outcome
+                    yield result
         except sqlite3.DatabaseError as error:
             raise self._unusable(error) from error
 

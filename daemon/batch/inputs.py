@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from nasion import drivers
+from nasion.drivers.formats.companions import sidecars
 from nasion.drivers.formats.files import is_companion, is_scan_file
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.names import printable
+from nasion.pipeline.support.files import file_errors
 
 if TYPE_CHECKING:
     from nasion.pipeline.scan import Scan
 
-# What macOS archives and network drives add to folders is hidden too.
+# Hidden folders, and those that macOS archives and Synology drives add.
 _HIDDEN = (".", "__MACOSX", "@eaDir")
 
 
@@ -51,9 +53,11 @@ def scan_files(folder: str | Path) -> list[str]:
     """The scans in and under a folder, by name, without their companions or anything hidden."""
 
     def refuse(error: OSError) -> None:
-        raise NasionError(f"{error.filename}: {error.strerror}")
+        with file_errors(error.filename):
+            raise error
 
-    found, seen = [], set()
+    found = []
+    seen = set()
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         real = os.path.realpath(parent)
         if real in seen:
@@ -67,18 +71,25 @@ def scan_files(folder: str | Path) -> list[str]:
 
 
 def expanded(sources: Iterable[str]) -> list[str]:
-    """Files as they were given, with each folder replaced by its scans."""
+    """Files as they were given, with each folder replaced by its scans, and without the companions of those scans."""
     files = []
+    named = []
     for source in sources:
         found = scan_files(source) if Path(source).is_dir() else [source]
         if not found:
             raise NasionError(f"{source} holds no scan files")
         files += found
-    return files
+        if found == [source]:
+            named.append(source)
+    # A pattern such as `frames/*` also matches the scans' pictures and camera files.
+    doubtful = {file for file in named if len(files) > 1 and (not is_scan_file(file) or is_companion(file))}
+    scans = (file for file in files if doubtful and file not in doubtful)
+    companions = {os.path.realpath(companion) for scan in scans for companion in sidecars(scan)}
+    return [file for file in files if file not in doubtful or os.path.realpath(file) not in companions]
 
 
 def scans_of_people(folder: Path) -> list[str]:
-    """The scans in a folder that holds a folder a person. A table beside those folders is a list, not a scan."""
+    """The scans in a folder that holds a folder for each person. A table at its top is left out, as a list."""
     scans = [s for s in expanded([str(folder)]) if Path(s).parent != folder or not s.lower().endswith((".csv", ".tsv"))]
     with_scans = {Path(scan).relative_to(folder).parts[0] for scan in scans}
     for person in sorted(folder.iterdir()):
@@ -90,7 +101,7 @@ def scans_of_people(folder: Path) -> list[str]:
 
 
 def person_of(source: str, folder: Path) -> str:
-    """Whose scan this is, in a folder that holds a folder for each person."""
+    """The name of the person whose scan this is, in a folder that holds a folder for each person."""
     person, *rest = Path(source).relative_to(folder).parts
     if not rest:
         raise NasionError(f"it is in no person's folder: move it to {folder / 'NAME'}")

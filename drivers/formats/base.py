@@ -1,32 +1,39 @@
 """What every format's `read` takes, and what it gives back."""
 
 import codecs
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import Protocol
 
 import numpy as np
 
-from nasion.drivers.formats.companions import CompanionFiles
 from nasion.drivers.formats.errors import ScanError, cut_short
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.scan import Texture
 from nasion.pipeline.support.arrays import Floats, Ints
 
 
+class Companions(Protocol):
+    """The contents of a scan's other files by name, from a dictionary or from the disk."""
+
+    def __contains__(self, name: str, /) -> bool: ...
+
+    def __getitem__(self, name: str, /) -> bytes: ...
+
+
 @dataclass(frozen=True)
 class ReaderInput:
     """A scan file, its companions, and what the user said about them.
 
-    `content` is unpacked. `companions` gives the other files' contents by name.
-    `intrinsics` gives the camera file that the user chose. Without `pictures`, no picture or colour is read.
-    A reader adds its doubts to `warnings`.
+    `content` is unpacked. `intrinsics` gives the camera file that the user chose.
+    Without `pictures`, no picture or colour is read. A reader adds its doubts to `warnings`.
     """
 
     name: PurePath
     content: bytes
-    companions: Mapping[str, bytes] | CompanionFiles
+    companions: Companions
     units: str | None = None
     intrinsics: Callable[[], bytes] | None = None
     pictures: bool = True

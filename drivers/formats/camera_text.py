@@ -90,7 +90,8 @@ def _xml(title: str, text: str) -> Any:
 
 def _csv_rows(text: str) -> list[tuple[str, str]]:
     rows = re.findall(r'(?m)^"?([^,;\t"\n]+)"?[,;\t]\s*?"?([^;\t"\r\n]*)', text.replace("\r", "\n"))
-    return [(key, value.strip(", ")) for key, value in rows]
+    # A further column is dropped, unless it may be the decimals of a number with a decimal comma.
+    return [(key, re.sub(r",(?!\d).*", "", value).strip()) for key, value in rows]
 
 
 def _yaml(title: str, text: str) -> Any:

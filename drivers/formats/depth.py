@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nasion.drivers.formats.base import ReaderInput
 from nasion.drivers.formats.errors import ScanError
+from nasion.drivers.formats.files import has_companion_name
 from nasion.drivers.formats.intrinsics import CameraFile, depth_camera_file
 from nasion.drivers.formats.lens import undistorted
 from nasion.drivers.formats.pictures import picture_of
@@ -20,7 +21,11 @@ _FARTHEST_MM = 1e6
 
 
 def not_depth(what: str) -> ScanError:
-    return ScanError(f"it is {what}, not a depth image; export depth as one channel of 16 bits or of floats")
+    """The refusal of an image that holds something other than depths."""
+    return ScanError(
+        f"it is {what}, not a depth image; "
+        "export depth as one channel of 16 bits or of floats, or as RealSense Viewer's raw file"
+    )
 
 
 def depth_image(file: ReaderInput, pixels: NDArray[Any]) -> RangeImage:
@@ -28,6 +33,11 @@ def depth_image(file: ReaderInput, pixels: NDArray[Any]) -> RangeImage:
 
     The scale is the camera file's, or else that of the units given, or else what the depths suggest.
     """
+    if has_companion_name(file.name):
+        raise ScanError(
+            "its name marks it as the picture of a depth image; give that depth image, "
+            "or put the word depth in this file's name if it is one"
+        )
     camera_file = depth_camera_file(file)
     depth = pixels.astype(np.float32, order="C")
     if pixels.dtype.kind == "u" and pixels.itemsize == 2 and pixels.max() == 0xFFFF:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from nasion.drivers.formats import png
 from nasion.drivers.formats.base import ReaderInput
@@ -40,6 +39,8 @@ def read(file: ReaderInput) -> RangeImage:
 
 
 def _pixels(content: bytes) -> NDArray[Any]:
+    from PIL import Image
+
     try:
         with Image.open(BytesIO(content), formats=_formats(content)) as picture:
             if not holds_depth(picture.mode):
@@ -59,7 +60,7 @@ def _pixels(content: bytes) -> NDArray[Any]:
 
 
 def _formats(content: bytes) -> list[str]:
-    """Only the decoder in question, since Pillow loads all of its plug-ins to look for one that it lacks."""
+    """The decoders to try. Naming one that Pillow has not loaded would make it load all of them, which is slow."""
     if content.startswith((b"II", b"MM")):
         from PIL import TiffImagePlugin
 

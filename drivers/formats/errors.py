@@ -9,11 +9,15 @@ from nasion.pipeline.errors import NasionError
 
 
 class ScanError(NasionError):
-    """`cause` never holds the scan's path, so whoever reads a copy can set `path` to the original."""
+    """A scan file cannot be read or written.
+
+    `cause` never holds the scan's path, so whoever reads a copy can set `path` to the original.
+    """
 
     def __init__(self, cause: str, path: Path | str | None = None) -> None:
         super().__init__(cause)
-        self.cause, self.path = cause, path
+        self.cause = cause
+        self.path = path
 
     def __str__(self) -> str:
         return self.cause if self.path is None else f"{self.path}: {self.cause}"
@@ -28,15 +32,17 @@ class DamagedScanError(ScanError):
 
 
 def cut_short(evidence: str) -> IncompleteScanError:
+    """The refusal of a file that ends too early."""
     return IncompleteScanError(f"the file is cut short ({evidence}); export or copy it again")
 
 
 def damaged(evidence: str) -> DamagedScanError:
+    """The refusal of a file that breaks its format's rules."""
     return DamagedScanError(f"the file is damaged ({evidence}); export it again")
 
 
 def line_at(content: bytes, position: int) -> str:
-    """Names the line that holds a byte."""
+    """The words "line N" for the line that holds a byte."""
     breaks = content.count(b"\n", 0, position) or content.count(b"\r", 0, position)
     return f"line {breaks + 1}"
 
@@ -48,6 +54,7 @@ def word_at(content: bytes, position: int) -> str:
 
 
 def not_a_number(content: bytes, position: int) -> ScanError:
+    """The refusal of the word at a byte, where a number should be."""
     if re.fullmatch(rb"[-+]?([\d.]*([eE][-+]?)?|[nN][aA]?|[iI][nN]?)", content[position : position + 64]):
         return cut_short("it ends in the middle of a number")
     return damaged(f"{line_at(content, position)} has {word_at(content, position)} where a number belongs")
@@ -55,7 +62,7 @@ def not_a_number(content: bytes, position: int) -> ScanError:
 
 @contextmanager
 def library_errors(what: str) -> Iterator[None]:
-    """Libraries meet bad input with whichever exception comes first."""
+    """Turns whatever a library raises over bad input into a refusal. `what` is the format that it was reading."""
     try:
         yield
     except (ScanError, MemoryError):

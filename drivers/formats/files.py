@@ -85,7 +85,7 @@ def is_scan_file(path: Path | str) -> bool:
     suffix = suffix_of(path)
     if suffix == ".raw" and "depth" not in words_of(path.name):
         return False
-    return suffix in SCAN_SUFFIXES and not path.name.startswith((".", "~")) and not _has_companion_name(path)
+    return suffix in SCAN_SUFFIXES and not path.name.startswith((".", "~")) and not has_companion_name(path)
 
 
 def unreadable_cause(path: PurePath) -> str | None:
@@ -96,7 +96,7 @@ def unreadable_cause(path: PurePath) -> str | None:
 def is_companion(path: Path | str) -> bool:
     """Whether a file with a scan's suffix only accompanies a scan, going by its name, its folder and its header."""
     path = Path(path)
-    if _has_companion_name(path):
+    if has_companion_name(path):
         return True
     if suffix_of(path) not in PICTURE_SUFFIXES:
         return False
@@ -123,7 +123,8 @@ def holds_depth(pillow_mode: str) -> bool:
     return pillow_mode.startswith(("I", "F"))
 
 
-def _has_companion_name(path: PurePath) -> bool:
+def has_companion_name(path: PurePath) -> bool:
+    """Whether a name marks a file as a depth image's picture or metadata, as `a_ir.png` and `a_metadata.csv` do."""
     name = plain_name(path)
     if name.name.lower().endswith("_metadata.csv"):
         return True

@@ -31,7 +31,8 @@ def read(file: ReaderInput) -> Geometry:
         _check_counts(document)
         buffers = {}
         for number, buffer in enumerate(document.get("buffers", [])):
-            buffers[str(number)], buffer["uri"] = _buffer(file, buffer, binary), str(number)
+            buffers[str(number)] = _buffer(file, buffer, binary)
+            buffer["uri"] = str(number)
         loaded = load_gltf(BytesIO(json.dumps(document).encode()), resolver=buffers, skip_materials=True)
         images = {number: _image(file, document, buffers, image) for number, image in textures.items()}
         return replace(assembled(_parts(loaded, images)), likely_units="m")
@@ -122,7 +123,8 @@ def _image(file: ReaderInput, document: Any, buffers: dict[str, Any], image: Any
 
 
 def _check_counts(document: Any) -> None:
-    accessors, nodes = document.get("accessors", []), document.get("nodes", [])
+    accessors = document.get("accessors", [])
+    nodes = document.get("nodes", [])
     limits.NODES.check(len(nodes) + len(accessors))
     for accessor in accessors:
         limits.POINTS.check(accessor["count"] // (3 if accessor["type"] == "SCALAR" else 1))
@@ -131,12 +133,14 @@ def _check_counts(document: Any) -> None:
     children = [child for node in nodes for child in node.get("children", [])]
     if len(set(children)) < len(children):
         raise damaged("a node has two parents")
-    level, reached = set(range(len(nodes))) - set(children), 0
+    level = set(range(len(nodes))) - set(children)
+    reached = 0
     for depth in range(len(nodes)):
         if not level:
             break
         limits.NESTING.check(depth)
-        level, reached = {child for i in level for child in nodes[i].get("children", [])}, reached + len(level)
+        reached += len(level)
+        level = {child for i in level for child in nodes[i].get("children", [])}
     if reached < len(nodes):
         raise damaged("a node holds itself")
 

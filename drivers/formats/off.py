@@ -24,7 +24,8 @@ def read(file: ReaderInput) -> Geometry:
     limits.POINTS.check(point_count)
     limits.TRIANGLES.check(polygon_count)
     values, starts = numbers.rows(text, header.end())
-    lengths, stated = np.diff(starts), point_count + polygon_count
+    lengths = np.diff(starts)
+    stated = point_count + polygon_count
     if len(lengths) != stated:
         raise (cut_short if len(lengths) < stated else damaged)(
             f"it holds {len(lengths):,} lines for {stated:,} stated"

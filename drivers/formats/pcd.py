@@ -30,7 +30,8 @@ def read(file: ReaderInput) -> Geometry:
     offsets = [0, *accumulate(kind.itemsize * repeat for kind, repeat in zip(types, repeats, strict=True))]
     if encoding == b"ascii":
         text = file.text()
-        values, stated = numbers.floats(text, end.end() - 3 * (content[0] == 0xEF)), count * sum(repeats)
+        values = numbers.floats(text, end.end() - 3 * (content[0] == 0xEF))
+        stated = count * sum(repeats)
         if len(values) != stated:
             raise (cut_short if len(values) < stated else damaged)(f"it holds {len(values):,} of {stated:,} numbers")
         endings.check_last_number(text)
@@ -65,7 +66,8 @@ def _header(header: bytes) -> tuple[int, list[str], list[np.dtype], list[int]]:
     lines = {words[0]: words[1:] for line in header.decode("latin-1").lower().splitlines() if (words := line.split())}
     with library_errors("PCD"):
         names = lines.get("fields") or lines["columns"]
-        kinds, sizes = lines.get("type", ["f"] * len(names)), lines.get("size", ["4"] * len(names))
+        kinds = lines.get("type", ["f"] * len(names))
+        sizes = lines.get("size", ["4"] * len(names))
         types = [np.dtype(f"<{'fiu'['fiu'.index(kind)]}{int(size)}") for kind, size in zip(kinds, sizes, strict=True)]
         repeats = [int(repeat) for repeat in lines.get("count", ["1"] * len(names))]
         count = int(lines["points"][0]) if "points" in lines else int(lines["width"][0]) * int(lines["height"][0])

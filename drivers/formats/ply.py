@@ -257,7 +257,8 @@ def _indices(element: Element, data: Ints, sizes: list[tuple[int, int]], big_end
         return np.empty(0, np.int32), used
     wanted = next((i for i in lists if element.properties[i].name.startswith("vertex_ind")), lists[0])
     found = np.empty(len(data) // sizes[wanted][1] + element.count, np.int32)
-    layout, strips = np.array(sizes, np.int64), element.name == "tristrips"
+    layout = np.array(sizes, np.int64)
+    strips = element.name == "tristrips"
     count, used = _walk(data, element.count, layout, wanted, big_endian, strips, found)
     if used < 0:
         raise _too_few(element)

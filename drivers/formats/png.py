@@ -1,4 +1,4 @@
-"""The PNG that depth cameras write, 16-bit grey and not interlaced, in half the time that Pillow takes."""
+"""The PNG that depth cameras write, 16-bit grey and not interlaced. This reader is faster than Pillow."""
 
 import struct
 from typing import Any
@@ -18,10 +18,12 @@ _NONE, _LEFT, _ABOVE, _AVERAGE, _PAETH = range(5)
 
 
 def is_plain_depth(content: bytes) -> bool:
+    """Whether a file is the one kind of PNG that this module reads."""
     return content.startswith(_START) and content[24:29] == _PLAIN_16_BIT_GREY
 
 
 def pixels(content: bytes) -> NDArray[Any]:
+    """The (rows, columns) uint16 pixels of a file that `is_plain_depth`."""
     columns, rows = struct.unpack_from(">II", content, len(_START))
     limits.PIXELS.check(columns * rows)
     size = rows * (1 + 2 * columns)
@@ -40,13 +42,14 @@ def pixels(content: bytes) -> NDArray[Any]:
 
 
 def _packed_rows(content: memoryview) -> bytearray:
-    packed, start, kind = bytearray(), 8, b""
+    packed = bytearray()
+    start = 8
+    kind = b""
     while kind != b"IEND":
         length, kind = struct.unpack_from(">I4s", content, start)
         end = start + 8 + length
-        if kind in (b"IHDR", b"IDAT") and content[end : end + 4] != isal_zlib.crc32(content[start + 4 : end]).to_bytes(
-            4
-        ):
+        is_needed = kind in (b"IHDR", b"IDAT")
+        if is_needed and content[end : end + 4] != isal_zlib.crc32(content[start + 4 : end]).to_bytes(4):
             raise damaged("a checksum is wrong")
         if kind == b"IDAT":
             packed += content[start + 8 : end]
@@ -57,14 +60,16 @@ def _packed_rows(content: memoryview) -> bytearray:
 @helper
 def _paeth(left: int, above: int, corner: int) -> int:
     """The neighbour nearest to left + above - corner, in a form that compiles without branches."""
-    low, high, turn = min(left, above), max(left, above), 3 * corner - left - above
+    low = min(left, above)
+    high = max(left, above)
+    turn = 3 * corner - left - above
     nearer = low if high <= turn else corner
     return high if turn <= low else nearer
 
 
 @kernel(reads(uint8, 2), writes(uint16, 2))
 def _unfilter(lines: NDArray[Any], found: NDArray[Any]) -> None:
-    """Each byte was stored as its difference from a guess, made from the same byte of the neighbouring pixels."""
+    """Undoes PNG's filters, which store each byte as its difference from a prediction by the neighbouring pixels."""
     for row in range(len(lines)):
         kind = lines[row, 0]
         high = low = corner_high = corner_low = 0

@@ -31,6 +31,8 @@ _LONGEST_LINE = 4096
 
 @dataclass(frozen=True)
 class Header:
+    """What a header line says: the cells of x, y and z, the number of cells, and any units."""
+
     columns: list[int]
     width: int
     units: str | None
@@ -38,7 +40,10 @@ class Header:
 
 @dataclass(frozen=True)
 class Layout:
-    """`columns` are the cells of x, y and z; `labelled` tells that the first of them may be a label instead."""
+    """How a table's rows are written, from the byte `start` on.
+
+    `columns` are the cells of x, y and z. `labelled` says that the first of them may be a row number instead.
+    """
 
     start: int
     delimiter: str
@@ -79,7 +84,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _delimiter_of(line: str) -> str | None:
-    """What parts a line into a row of a table, if anything does. Commas come last, since they may be decimal."""
+    """The delimiter that makes a line a row of three or more numbers. Commas come last, since they may be decimal."""
     for delimiter in filter(line.__contains__, ";\t| ,"):
         cells = [cell for cell in _cells(line, delimiter) if cell]
         if sum(map(bool, map(_NUMBER.fullmatch, cells))) >= 3 and not (delimiter == " " and ", " in line):
@@ -131,7 +136,7 @@ def _layout(text: bytes) -> Layout:
 
 
 def _is_row(line: str, delimiter: str, width: int) -> bool:
-    """A row with one bad cell counts, so that it is refused and not taken for a title."""
+    """Whether a line is a row. One with a bad cell counts, so that it is refused and not taken for a title."""
     cells = _cells(line, delimiter)
     numeric = sum(bool(re.match(r"\W?\W?\d|nan$", cell, re.IGNORECASE)) for cell in cells)
     return _delimiter_of(line) == delimiter or (len(cells) == width and numeric >= 2)
@@ -180,6 +185,7 @@ def _unnamed_columns(rows: list[list[str]]) -> tuple[list[int], bool]:
 
 
 def _decimal_mark(cells: list[str]) -> str:
+    """Whether these numbers are written with a decimal point or a decimal comma."""
     with_comma = [cell for cell in cells if "," in cell]
     if len(with_comma) <= sum("." in cell for cell in cells):
         return "."
@@ -195,10 +201,13 @@ def _points(text: bytes, layout: Layout, columns: list[int]) -> Floats:
     axis_of_cell = np.full(layout.width, -1, np.int64)
     axis_of_cell[columns] = 0, 1, 2
     points = np.empty((min(len(text) // 3, limits.POINTS.most) + 1, 3))
-    count, position, blocks = 0, layout.start, 0
+    count = 0
+    position = layout.start
+    blocks = 0
     while position < len(text):
         if stated := _COUNT.match(text, position):
-            position, blocks = stated.end(), blocks + 1
+            position = stated.end()
+            blocks = blocks + 1
             limits.POINTS.check(int(stated[1]))
             limits.NODES.check(blocks)
         added, position, fault = numbers.table_rows(

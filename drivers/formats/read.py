@@ -83,6 +83,7 @@ def warm_up() -> None:
     for reader in {*READERS.values(), "units"} - _LEFT_FOR_LATER:
         import_module(f"{__package__}.{reader}")
     import_module("nasion.pipeline.views.cloud_surface")
+    import_module("nasion.pipeline.views.colouring")
 
 
 def chosen(value: str | None, choices: tuple[str, ...], what: str) -> str | None:

@@ -38,7 +38,8 @@ def _text_corners(text: bytes) -> Floats:
 def _binary_corners(content: bytes) -> Floats:
     if len(content) < _HEADER_BYTES:
         raise cut_short("its header is not whole")
-    stated, held = int.from_bytes(content[80:84], "little"), (len(content) - _HEADER_BYTES) // FACET.itemsize
+    stated = int.from_bytes(content[80:84], "little")
+    held = (len(content) - _HEADER_BYTES) // FACET.itemsize
     limits.POINTS.check(3 * stated)
     if held < stated:
         raise cut_short(f"it holds {held:,} of {stated:,} triangles")

@@ -17,6 +17,7 @@ _FEWEST_COLUMNS = 32
 _MOST_TITLE_LINES = 50
 _POINT_HEADER = re.compile(rb"(?i)(?<![a-z])x(?![a-z]).{1,200}?(?<![a-z])y(?![a-z]).{1,200}?(?<![a-z])z(?![a-z])")
 _NUMBER = re.compile(rb"[-+]?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_COMMENT = re.compile(rb"\s*#(?![A-Z/0]+[!?]|N/A)")
 _NEXT_ROW = re.compile(rb"[\r\n]([^\r\n\d]*+\d[^\r\n]*)")
 
 
@@ -42,7 +43,7 @@ def _delimiter_of(row: bytes) -> bytes:
 def _grid(text: bytes, delimiter: bytes) -> Floats:
     """The depths (rows, columns), without a title, or the row and column numbers that pandas and R add."""
     # Lines that are left out stay as empty ones, so that messages count lines as an editor does.
-    rows = [_with_commas(line.partition(b"#")[0], delimiter) for line in text.splitlines()]
+    rows = [b"" if _COMMENT.match(line) else _with_commas(line, delimiter) for line in text.splitlines()]
     titles = next((i for i, row in enumerate(rows[:_MOST_TITLE_LINES]) if _holds_depths(row)), 0)
     rows[:titles] = [b""] * titles
     # Empty cells mean "not measured" if some stand among numbers. Otherwise a spreadsheet padded the table with them.
@@ -66,6 +67,8 @@ def _grid(text: bytes, delimiter: bytes) -> Floats:
 
 def _with_commas(line: bytes, delimiter: bytes) -> bytes:
     """A line with decimal points, no quotes, and a bare comma between its cells."""
+    # The parser would take a spreadsheet's error, such as #N/A, for a comment.
+    line = line.replace(b"#", b"?")
     if b'"' in line:
         line = re.sub(rb'"([^"]*)"', lambda cell: cell[1].replace(b",", b"."), line)
     if delimiter == b" ":

@@ -1,4 +1,4 @@
-"""Working out what a file's numbers are in."""
+"""Working out the unit of length of a mesh or cloud, and scaling it to millimetres."""
 
 import re
 from dataclasses import replace
@@ -21,18 +21,24 @@ UNIT_WORDS |= {
     for metre in ("metre", "metres", "meter", "meters")
 }
 _UNITS_COMMENT = re.compile(r"\bunits?\b(?: are| is| in(?= \w))?[ \t:=]+([a-z]+)|\buses ([a-z]+) as units")
+# Exporters write numbers larger than this to mark a missing point.
 _LARGEST = 1e15
+# How large a scan can be, and how far from its scanner it can begin.
 _SCAN_MM = (100, 30_000)
 _RANGE_MM = (140, 5000)
 _LARGEST_USUAL_ROOM_M = 15
 _SMALLEST_BUST_IN = 11
-_LARGEST_BUST_CM, _LARGEST_PERSON_CM = 60, 160
+_LARGEST_BUST_CM = 60
+_LARGEST_PERSON_CM = 160
 _LARGEST_SCENE_CM = 1500
-# From a closely cropped face to a head with much hair. The band is narrower than an inch is to a centimetre.
+# From a closely cropped face to a head with much hair. The ratio of the two is under 2.54, so one unit fits.
 _HEAD_WIDTH_MM = (104, 262)
 _SURE_WIDTH_MM = (114, 205)
 _WIDEST_MASS_MM = 350
-_LEAST_FLAT_ROOM, _FLATTEST_HEAD, _FLATTEST_BUST = 0.3, 0.45, 0.6
+# The share of the points that lie on three planes: see `outline.flat_share`.
+_LEAST_FLAT_ROOM = 0.3
+_FLATTEST_HEAD = 0.45
+_FLATTEST_BUST = 0.6
 
 
 def units_in_comment(content: bytes) -> str | None:
@@ -69,7 +75,7 @@ def _finite(mesh: Mesh) -> Mesh:
 
 
 def _worked_out(mesh: Mesh, likely: str | None) -> str:
-    """From the scan's size, the scanner's distance and the width of a head's outline; never by looking for a face."""
+    """The units that fit the scan's size, the scanner's distance and the width of a head's outline."""
     if _plainly_millimetres(mesh):
         return "mm"
     sample = survey.sample_of(mesh, 1024)
@@ -88,7 +94,7 @@ def _worked_out(mesh: Mesh, likely: str | None) -> str:
         return "mm"
     if likely not in possible and not (likely == "mm" and size > _LARGEST_USUAL_ROOM_M):
         likely = None
-    # Beside a dense piece too small for a face in millimetres, a head-sized lobe is more likely furniture.
+    # If a main piece is too small for a face in millimetres, a lobe of a head's size is more likely furniture.
     has_small_piece = min(map(survey.size_of, main)) < _LARGEST_BUST_CM
     tried = [units for units in possible if units != "mm" or not has_small_piece]
     by_head = _units_of_head(mesh, tried, may_be_room=usual == "m")
@@ -114,14 +120,16 @@ def _worked_out(mesh: Mesh, likely: str | None) -> str:
 
 
 def _plainly_millimetres(mesh: Mesh) -> bool:
-    """The usual case, told at a glance: too large for a person, and too far off for a scanner, in any other units."""
+    """A quick test for the usual case: in any other units, the scan would be too large and too far from its scanner."""
     few = survey.sample_of(mesh, 128)
-    ordered, tenth = np.sort(few, axis=0), len(few) // 10
+    ordered = np.sort(few, axis=0)
+    tenth = len(few) // 10
     size = (ordered[-1 - tenth] - ordered[tenth]).max()
     return bool(size > _SCAN_MM[0] and np.abs(few).max(axis=1).min() > _RANGE_MM[1] / MM_PER_UNIT["cm"])
 
 
 def _units_of_head(mesh: Mesh, possible: list[str], may_be_room: bool) -> str | None:
+    """The units in which the roundest free-standing part of the outline is as wide as a head, if there are any."""
     for piece in survey.pieces_of(survey.sample_of(mesh, 8192))[:4]:
         if (lobe := outline.head_lobe(piece)) is None:
             continue
@@ -134,7 +142,11 @@ def _units_of_head(mesh: Mesh, possible: list[str], may_be_room: bool) -> str | 
 
 
 def _may_be_no_head(lobe: outline.Lobe, size_in_widths: float, units: str) -> bool:
-    """A small face in centimetres may be hair and shoulders in inches; a head in inches, a shoulder in centimetres."""
+    """Whether the lobe could as well be another part of a person in other units.
+
+    What looks like a small face in centimetres may be hair and shoulders in inches. What looks like a head in inches
+    may be a shoulder in centimetres.
+    """
     width_mm = lobe.width * MM_PER_UNIT[units]
     if units == "cm":
         is_ragged_mass = size_in_widths < 1.7 and lobe.free < 0.95

@@ -22,17 +22,19 @@ _SMALLEST_JUMP_MM = 15.0
 
 
 def surface_of(points: Floats, camera: Camera, shape: tuple[int, ...], spacing_px: float, from_scanner: bool) -> Ints:
-    """Triangles (m, 3) for float32 `points` (n, 3) in camera axes. Seen `from_scanner`, no point hides another."""
+    """Triangles (m, 3) for float32 `points` (n, 3) in camera axes. `from_scanner` says that no point hides another."""
     rows, columns = (int((side + 2 * _MARGIN_PX) * _CELLS_PER_PX) for side in shape)
-    focal, spacing = camera.fx * _CELLS_PER_PX, max(spacing_px, 0.7) * _CELLS_PER_PX
-    screen, numbers = np.empty((len(points), 3), np.float32), np.empty(len(points), np.int32)
+    focal = camera.fx * _CELLS_PER_PX
+    spacing = max(spacing_px, 0.7) * _CELLS_PER_PX
+    screen = np.empty((len(points), 3), np.float32)
+    numbers = np.empty(len(points), np.int32)
     centre = (np.array([camera.cx, camera.cy]) + _MARGIN_PX) * _CELLS_PER_PX
     screen = screen[: _project(points, focal, *centre, columns, rows, screen, numbers)]
     if not from_scanner:
         for cell in 1.5 * spacing, 3 * spacing, 6 * spacing:
             _hide(screen, cell, focal, np.full((int(rows / cell) + 3, int(columns / cell) + 3), np.inf, np.float32))
     owners = np.full((rows + 2, columns + 2), -1, np.int32)
-    _share_out(screen, owners, np.full(owners.shape, np.inf, np.float32))
+    _assign_cells(screen, owners, np.full(owners.shape, np.inf, np.float32))
     areas = np.bincount(owners.ravel() + 1, minlength=len(screen) + 1)[1:].astype(np.float32)
     triangles = np.empty((2 * owners.size, 3), np.int32)
     return numbers[triangles[: _join(screen, owners, areas, spacing, focal, triangles)]]
@@ -71,12 +73,13 @@ def _hide(screen: Floats, cell: float, focal: float, nearest: Floats) -> None:
 
 
 @kernel(reads(float32, 2), writes(int32, 2), writes(float32, 2))
-def _share_out(screen: Floats, owners: Ints, squares: Floats) -> None:
+def _assign_cells(screen: Floats, owners: Ints, squares: Floats) -> None:
     """Gives every cell but the rim to its nearest point, in one sweep down and one up."""
     rows, columns = owners.shape
     for i in range(len(screen)):
         row, column = int(screen[i, 1]) + 1, int(screen[i, 0]) + 1
-        # Negative, so that a point keeps its own cell. Of several the most central wins: the nearest would be a bias.
+        # A negative distance marks a cell that holds a point. Of several, the most central is kept, since keeping the
+        # one nearest to the camera would bias the depth.
         square = (screen[i, 0] - column + 0.5) ** 2 + (screen[i, 1] - row + 0.5) ** 2 - 1
         if screen[i, 2] > 0 and square < squares[row, column]:
             owners[row, column], squares[row, column] = i, square

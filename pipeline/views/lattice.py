@@ -1,4 +1,4 @@
-"""Points that lie on the rays of a pinhole camera's pixels, put back into that camera's depth image."""
+"""Recovering a depth image from points that still lie on the rays of its pinhole camera's pixels."""
 
 import numpy as np
 from numba import float32, float64, int32
@@ -22,10 +22,11 @@ def camera_of(sample: Floats) -> Camera | None:
 
 
 def own_image(points: Floats, camera: Camera, transform: Floats) -> RangeImage | None:
-    """None if some points are off the camera's rays, or if thinning has left gaps between them."""
+    """The depth image that the points came from. None if some are off the camera's rays, or if they were thinned."""
     if not 2 / 3 < camera.fx / camera.fy < 3 / 2:
         return None
-    pixels, depths = np.empty((2, len(points)), np.int32), np.empty(len(points), np.float32)
+    pixels = np.empty((2, len(points)), np.int32)
+    depths = np.empty(len(points), np.float32)
     count, strays = _locate(
         np.ascontiguousarray(points, np.float64),
         np.ascontiguousarray(transform[:3, :3]),
@@ -51,7 +52,7 @@ def _steps(slopes: Floats) -> tuple[float, float] | None:
     """The focal length and centre that make every slope a whole number of pixels."""
     slopes = np.sort(slopes)
     gaps = np.diff(slopes)
-    # The wide gaps are those between columns; in most of the image neighbouring columns are both in the sample.
+    # Points of one column share a slope, so a wide gap lies between two columns, most often neighbouring ones.
     wide = np.sort(gaps)[-40:]
     if not wide[0] > 1e-5:
         return None

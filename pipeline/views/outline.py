@@ -1,4 +1,4 @@
-"""Measures of a scan's outline that hold at any scale, from which its units follow. They know nothing of faces."""
+"""Measures of a scan's outline from which its units are worked out. They work at any scale, and detect no face."""
 
 from typing import NamedTuple
 
@@ -14,20 +14,21 @@ _TRIED_PLANES = 200
 
 
 class Lobe(NamedTuple):
-    """`free` is the share of a ring around the lobe that lies outside the outline."""
+    """A round part of an outline. `free` is the share of a ring around it that lies outside the outline."""
 
     width: float
     free: float
 
 
 def head_lobe(piece: Floats) -> Lobe | None:
-    """The lobe of an outline that stands most free: the head of a bust, or all of a face."""
+    """The round part of an outline that is least attached to the rest: the head of a bust, or the whole of a face."""
     cell = size_of(piece) / min(np.sqrt(len(piece) / _POINTS_PER_CELL), 56)
     if len(piece) < 200 or not cell:
         return None
     inside = _outline((piece - bounds_of(piece)[0]) / cell)
     core = np.pad(inside[:-2, 1:-1] & inside[2:, 1:-1] & inside[1:-1, :-2] & inside[1:-1, 2:], 1)
-    centres, rim = np.argwhere(core & inside) @ (1, 1j), np.argwhere(inside & ~core) @ (1, 1j)
+    centres = np.argwhere(core & inside) @ (1, 1j)
+    rim = np.argwhere(inside & ~core) @ (1, 1j)
     if not len(centres):
         return None
     radii = np.abs(centres[:, None] - rim).min(axis=1)
@@ -46,7 +47,8 @@ def head_lobe(piece: Floats) -> Lobe | None:
 def flat_share(piece: Floats) -> float:
     """The share of the points that lie on the three best planes: most of a room, and little of a person."""
     points = piece[spread(len(piece), 1500)]
-    thickness, total = 0.006 * size_of(points), len(points)
+    thickness = 0.006 * size_of(points)
+    total = len(points)
     for _ in range(3):
         if len(points) < 30:
             break

@@ -15,7 +15,7 @@ _MOST_DOUBLED = 0.15
 
 
 def spread(count: int, wanted: int) -> Ints:
-    """Up to `wanted` row numbers, one from each equal stretch, in step with no grid."""
+    """Up to `wanted` row numbers, spread evenly but irregularly, so that they never line up with an image's rows."""
     if count <= wanted:
         return np.arange(count)
     steps = np.arange(wanted)
@@ -23,7 +23,7 @@ def spread(count: int, wanted: int) -> Ints:
 
 
 def is_cloud(mesh: Mesh) -> bool:
-    """A few triangles among many points are markers, not the scan."""
+    """Whether a scan is points without a surface. A few triangles among many points are only markers."""
     return 6 * len(mesh.triangles) < len(mesh.points)
 
 
@@ -49,6 +49,7 @@ def middle(values: Floats, share: float = 0.5) -> Floats:
 
 
 def bounds_of(points: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest value on each axis."""
     columns = np.ascontiguousarray(points.T)
     return columns.min(axis=1), columns.max(axis=1)
 
@@ -60,9 +61,10 @@ def size_of(points: Floats) -> float:
 
 
 def pieces_of(sample: Floats) -> list[Floats]:
-    """The parts of a sample that wide gaps keep apart, most points first, without the specks. Holds at any scale."""
+    """The parts of a sample that wide gaps keep apart, most points first, without specks. It works in any units."""
     reach = 0.5 * np.sqrt(middle(np.square(sample - middle(sample)).sum(axis=1)))
-    ordered, ends = sample.copy(), np.empty(len(sample), np.int64)
+    ordered = sample.copy()
+    ends = np.empty(len(sample), np.int64)
     stops = ends[: _link(ordered, reach, ends)]
     sizes = np.diff(stops, prepend=0)
     largest = np.argsort(-sizes, kind="stable")
@@ -88,7 +90,7 @@ def spacing_mm(mesh: Mesh, low: Floats, high: Floats) -> float:
 
 
 def directions_of(mesh: Mesh, piece: Floats) -> list[str]:
-    """The ways in which a scanner may have looked at a piece, likeliest first: all six unless it has one layer."""
+    """The directions in which a scanner may have looked at a piece, likeliest first. A closed surface gets all six."""
     low, high = bounds_of(piece)
     points = _even_sample(mesh, low, high)
     if len(points) < 64 or not (cell := float((high - low).max()) / _CELLS_ACROSS):
@@ -121,7 +123,7 @@ def _doubled_areas(corners: Floats) -> Floats:
 
 
 def _even_sample(mesh: Mesh, low: Floats, high: Floats) -> Floats:
-    """Points inside a box. Triangles are drawn by area, since the back of a head often has few."""
+    """Points spread over the surface inside a box. They go by area, since the back of a head has few triangles."""
     if is_cloud(mesh):
         points = sample_of(mesh, 2 * _SAMPLES)
         return points[_within(points, low, high)]
@@ -132,7 +134,8 @@ def _even_sample(mesh: Mesh, low: Floats, high: Floats) -> Floats:
     areas = np.cumsum(_doubled_areas(corners))
     steps = np.arange(_SAMPLES)
     chosen = corners[np.searchsorted(areas, steps / _SAMPLES * areas[-1])]
-    far, side = np.sqrt(steps * 0.7548776662 % 1)[:, None], (steps * 0.5698402910 % 1)[:, None]
+    far = np.sqrt(steps * 0.7548776662 % 1)[:, None]
+    side = (steps * 0.5698402910 % 1)[:, None]
     points = chosen[:, 0] * (1 - far) + (chosen[:, 1] * side + chosen[:, 2] * (1 - side)) * far
     return points[_within(points, low, high)]
 

@@ -1,4 +1,4 @@
-"""Where to put the camera: at the scanner where that is evident, otherwise in front of each piece of the scan."""
+"""Choosing where to view a mesh from: the scanner's position if that is evident, or else in front of each piece."""
 
 import numpy as np
 
@@ -32,6 +32,7 @@ _AXES = {
 
 
 def views_of(mesh: Mesh) -> list[RangeImage]:
+    """A range image from each side that a face could be seen from, likeliest first."""
     if not len(mesh.points):
         return []
     sample = survey.sample_of(mesh)
@@ -58,6 +59,7 @@ def views_of(mesh: Mesh) -> list[RangeImage]:
 
 
 def has_one_side(mesh: Mesh) -> bool:
+    """Whether a mesh was scanned from one direction, unlike a whole head."""
     if mesh.view != "auto" or not len(mesh.points):
         return mesh.view != "all"
     sample = survey.sample_of(mesh)
@@ -79,6 +81,7 @@ def direction_of(image: RangeImage) -> str:
 
 
 def frontal_view(mesh: Mesh, transform: Floats, radius_mm: float) -> RangeImage:
+    """A face from straight in front. `transform` is from face axes to the mesh's."""
     camera = transform @ rigid(_AXES["-z"], (0, 0, _DISTANCE_MM))
     nose = transform[:3, 3]
     spacing = survey.spacing_mm(mesh, nose - radius_mm / 2, nose + radius_mm / 2)
@@ -89,7 +92,7 @@ def frontal_view(mesh: Mesh, transform: Floats, radius_mm: float) -> RangeImage:
 
 
 def _subjects(sample: Floats) -> list[Floats]:
-    """The pieces that could hold a face. A scan that has none is shown as it is."""
+    """The pieces that are of a size to hold a face or, if none is, the main piece."""
     pieces = [piece for piece in survey.pieces_of(sample) if survey.size_of(piece) < _LARGEST_ROOM_MM]
     return [piece for piece in pieces if survey.size_of(piece) >= _SMALLEST_FACE_MM][:_MOST_PIECES] or pieces[:1]
 
@@ -139,7 +142,8 @@ def _from_origin(mesh: Mesh, pieces: list[Floats], direction: str) -> RangeImage
 
 def _from_outside(mesh: Mesh, piece: Floats, directions: list[str]) -> list[RangeImage]:
     low, high = survey.bounds_of(piece)
-    spacing, views = survey.spacing_mm(mesh, low, high), []
+    spacing = survey.spacing_mm(mesh, low, high)
+    views = []
     for direction in directions:
         axes = _AXES[direction]
         width, height, thickness = np.abs((high - low) @ axes)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
@@ -10,22 +11,29 @@ import numpy as np
 from nasion.daemon.batch.inputs import ReadOptions, expanded
 from nasion.daemon.batch.runner import BatchOptions, run_files
 from nasion.daemon.cli import options
-from nasion.daemon.cli.output import counted, print_outcomes
+from nasion.daemon.cli.output import counted, print_outcomes, warning_lines
 from nasion.pipeline.camera import Camera
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.scan import Mesh
+from nasion.pipeline.scan import Mesh, Scan
 
 _TRIANGLES_AT_ONCE = 2**18
 
 
 class DepthImage(msgspec.Struct, frozen=True):
+    """A depth image's size and camera."""
+
     columns: int
     rows: int
     camera: Camera
 
 
 class Contents(msgspec.Struct, frozen=True):
-    """`view` is the likeliest of `views`, or "all" for a scan from every side. `bbox_mm` is None without points."""
+    """What `inspect` reports of one scan.
+
+    `view` is the likeliest of `views`, or "all" for a scan from every side. `bbox_mm` is None without points.
+    `picture` says where the scan's colour is: "colour" or "infrared" beside a depth image, or a mesh's "texture" or
+    "vertex colours".
+    """
 
     points: int
     triangles: int
@@ -35,26 +43,46 @@ class Contents(msgspec.Struct, frozen=True):
     view: str
     views: list[str]
     depth_image: DepthImage | None = None
+    picture: str | None = None
+    scale_is_guessed: bool = False
+    warnings: list[str] = []
 
 
 @dataclass(frozen=True)
 class Describe:
+    """The job that reads one file and gives its `Contents`."""
+
     reading: ReadOptions
 
     def __call__(self, path: Path) -> Contents:
         scan = self.reading.read(path)
+        details: dict[str, Any] = {
+            "picture": _picture(scan),
+            "scale_is_guessed": scan.scale_is_guessed,
+            "warnings": list(scan.warnings),
+        }
         if isinstance(scan, RangeImage):
             rows, columns = scan.depth_mm.shape
             cloud = Mesh(scan.points())
             return Contents(
-                len(cloud.points), 0, 0, _box(cloud), "mm", "+z", ["+z"], DepthImage(columns, rows, scan.camera)
+                len(cloud.points),
+                0,
+                0,
+                _box(cloud),
+                "mm",
+                "+z",
+                ["+z"],
+                DepthImage(columns, rows, scan.camera),
+                **details,
             )
         from nasion.pipeline.views import is_single_view, range_images
         from nasion.pipeline.views.viewpoints import direction_of
 
         views = list(dict.fromkeys(map(direction_of, range_images(scan))))
         view = views[0] if views and is_single_view(scan) else "all"
-        return Contents(len(scan.points), len(scan.triangles), _area(scan), _box(scan), scan.units, view, views)
+        return Contents(
+            len(scan.points), len(scan.triangles), _area(scan), _box(scan), scan.units, view, views, **details
+        )
 
 
 @click.command()
@@ -65,11 +93,17 @@ class Describe:
 def inspect(files: tuple[str, ...], reading: ReadOptions, batch: BatchOptions, as_json: bool) -> None:
     """Say what scan files hold, and in which units and from which side they are read."""
     outcomes = run_files(Describe(reading), expanded(files), Contents, batch)
-    print_outcomes(outcomes, as_json, _lines, dict.fromkeys(Contents.__struct_fields__))
+    print_outcomes(outcomes, as_json, _lines, dict.fromkeys(Contents.__struct_fields__) | {"warnings": []})
+
+
+def _picture(scan: Scan) -> str | None:
+    if isinstance(scan, RangeImage):
+        return scan.picture.kind if scan.picture else None
+    return "texture" if scan.texture else None if scan.colours is None else "vertex colours"
 
 
 def _rounded(value: float) -> float:
-    """To the seven digits of the floats that scanners write."""
+    """A value rounded to seven digits, the precision of the floats that scanners write."""
     return float(f"{value:.7g}")
 
 
@@ -99,8 +133,11 @@ def _lines(contents: Contents) -> list[str]:
         surface = f"{counted(contents.triangles, 'triangle')}, {contents.area_mm2:,.0f} mm²"
         others = f" (or {', '.join(contents.views[1:])})" if contents.views[1:] else ""
         seen = "seen from all sides" if contents.view == "all" else f"seen looking down {contents.view}{others}"
-        lines = [f"{held}, {surface if contents.triangles else 'no triangles'}", f"written in {contents.units}, {seen}"]
+        units = contents.units if contents.units.isalpha() else f"units of {contents.units} mm"
+        lines = [f"{held}, {surface if contents.triangles else 'no triangles'}", f"written in {units}, {seen}"]
     if contents.bbox_mm:
         spans = (f"{axis} {low:.1f} to {high:.1f}" for axis, low, high in zip("xyz", *contents.bbox_mm, strict=True))
         lines.append(f"{', '.join(spans)} mm")
-    return lines
+    if contents.picture:
+        lines.append(f"picture: {contents.picture}")
+    return lines + warning_lines(contents.warnings)

@@ -33,7 +33,7 @@ def check_last_number(text: bytes) -> None:
 
 
 def check_last_polygon(text: bytes, points: Floats, triangles: Ints) -> None:
-    """An index that lost a digit is still in range, but its corner lies far from the others."""
+    """Refuses a last polygon whose last index lost a digit. It is still in range, but lies far from the others."""
     lines = last_lines(text)
     if not lines or len(triangles) <= _LINES_TO_COMPARE or not text[-1:].isdigit():
         return

@@ -80,10 +80,11 @@ def _whole_numbers(text: bytes, start: int, stop: int, largest: int) -> Ints:
 
 
 def check_count(text: bytes, start: int, stop: int, limit: Limit, numbers_each: int) -> None:
-    """Holds a list to a limit before any memory is spent on it. Only a very long one needs counting."""
+    """Refuses a list that is past a limit, before any memory is spent on it. Only a very long one is counted."""
     if stop - start <= 2 * numbers_each * limit.most:
         return
-    count, step = 0, 2**18
+    count = 0
+    step = 2**18
     for first in range(start, stop, step):
         stretch = as_array(text)[first : min(first + step + 1, stop)]
         gaps = (stretch <= SPACE) | (stretch == COMMA)
@@ -117,13 +118,16 @@ def _digits(text: Ints, at: Any, value: Any) -> Any:
 @helper
 def _decimal(text: Ints, start: Any, mark: int) -> Any:
     """The number at `start`, which is inside the text, and its end; `start` again if there is none."""
-    end, negative = uint64(len(text)), text[start] == MINUS
+    end = uint64(len(text))
+    negative = text[start] == MINUS
     first = start + uint64(negative or text[start] == PLUS)
     whole, at = _digits(text, first, uint64(0))
-    digits, places = int64(at - first), 0
+    digits = int64(at - first)
+    places = 0
     if at < end and text[at] == mark:
         whole, after = _digits(text, at + _ONE, whole)
-        places, at = int64(after - at) - 1, after
+        places = int64(after - at) - 1
+        at = after
     if 0 < digits + places < 19 and (at == end or (text[at] < 64 and text[at] != HASH)):
         value = int64(whole) / _POWERS[uint64(places)]
         return -value if negative else value, at
@@ -145,7 +149,8 @@ def _rare_decimal(text: Ints, first: Any, at: Any, places: int, digits: int) -> 
             return np.nan, at
     if digits == 0:
         return 0.0, first
-    value, power = 0.0, -places
+    value = 0.0
+    power = -places
     for i in range(int64(first), int64(at)):
         if text[i] >= ZERO:
             if value < 1e18:
@@ -157,14 +162,18 @@ def _rare_decimal(text: Ints, first: Any, at: Any, places: int, digits: int) -> 
         after_sign = at + _ONE + uint64(sign == MINUS or sign == PLUS)  # noqa: SIM109
         exponent, after = _digits(text, after_sign, uint64(0))
         if after_sign < after < after_sign + uint64(6):
-            power, at = power + (-int64(exponent) if sign == MINUS else int64(exponent)), after
+            power = power + (-int64(exponent) if sign == MINUS else int64(exponent))
+            at = after
     scale = _POWERS[min(abs(power), 308)]
     return value / scale if power < 0 else value * scale, at
 
 
 @kernel(reads(uint8), uint64, writes(float64), writes(int32))
 def _floats(text: Ints, at: Any, values: Floats, row_starts: Ints) -> Any:
-    end, count, row_count, new_row = uint64(len(text)), uint64(0), 0, True
+    end = uint64(len(text))
+    count = uint64(0)
+    row_count = 0
+    new_row = True
     while at < end and count < uint64(len(values)):
         byte = text[at]
         if byte <= SPACE or byte == COMMA:
@@ -180,7 +189,9 @@ def _floats(text: Ints, at: Any, values: Floats, row_starts: Ints) -> Any:
                 row_starts[row_count] = count
                 row_count += 1
             values[count] = value
-            count, at, new_row = count + _ONE, after, False
+            count = count + _ONE
+            at = after
+            new_row = False
     if row_count < len(row_starts):
         row_starts[row_count] = count
         row_count += 1
@@ -189,7 +200,8 @@ def _floats(text: Ints, at: Any, values: Floats, row_starts: Ints) -> Any:
 
 @kernel(reads(uint8), uint64, int64, writes(int32))
 def _integers(text: Ints, at: Any, largest: int, values: Ints) -> Any:
-    end, count = uint64(len(text)), uint64(0)
+    end = uint64(len(text))
+    count = uint64(0)
     while at < end and count < uint64(len(values)):
         byte = text[at]
         if byte <= SPACE or byte == COMMA:
@@ -212,7 +224,8 @@ def _integers(text: Ints, at: Any, largest: int, values: Ints) -> Any:
             break
         number = largest if after - first > uint64(15) else min(int64(value), largest)
         values[count] = -number if byte == MINUS else number
-        count, at = count + _ONE, after
+        count = count + _ONE
+        at = after
     return int64(count), int64(at)
 
 
@@ -253,13 +266,17 @@ def keyword_lines(text: Ints, keyword: Ints, width: int, of_texture: bool, coord
     end in -2 minus the position of the last `usemtl` line, if there is one.
     Returns the two arrays' counts, and the position of a fault or -1.
     """
-    end, at, count, corner_count = uint64(len(text)), uint64(0), 0, 0
+    end = uint64(len(text))
+    at = uint64(0)
+    count = 0
+    corner_count = 0
     end_mark: Any = -1
     while at < end:
         if text[at] <= SPACE:
             at += _ONE
             continue
-        start, matches = at, True
+        start = at
+        matches = True
         while at < end and text[at] > SPACE:
             if at - start >= uint64(len(keyword)) or text[at] | _LOWER != keyword[at - start]:
                 matches = False
@@ -275,7 +292,8 @@ def keyword_lines(text: Ints, keyword: Ints, width: int, of_texture: bool, coord
                 if after == at or (after < end and text[after] > SPACE and text[after] != HASH):
                     return count, corner_count, int64(at)
                 coordinates[count] = value
-                count, at = count + 1, after
+                count = count + 1
+                at = after
         elif at - start == _ONE and text[start] == _F:
             at = _past_blanks(text, at)
             while at < end and text[at] > HASH:
@@ -294,7 +312,8 @@ def keyword_lines(text: Ints, keyword: Ints, width: int, of_texture: bool, coord
                 corners[corner_count] = index if known else NO_SUCH_POINT
                 while after < end and text[after] > HASH and text[after] != BACKSLASH:
                     after += _ONE
-                corner_count, at = corner_count + 1, _past_blanks(text, after)
+                corner_count = corner_count + 1
+                at = _past_blanks(text, after)
             if corner_count < len(corners):
                 corners[corner_count] = end_mark
                 corner_count += 1
@@ -311,9 +330,13 @@ def table_rows(text: Ints, at: Any, delimiter: int, mark: int, axis_of_cell: Int
     A `delimiter` of SPACE stands for any run of blanks. An empty cell is NaN. Stops before a line with another number
     of cells, or with a cell that is no number. Returns the count of rows, that line's start, and that cell's or -1.
     """
-    end, count = uint64(len(text)), 0
+    end = uint64(len(text))
+    count = 0
     while at < end and count < len(points):
-        line, cell, filled, fault = at, 0, 0, -1
+        line = at
+        cell = 0
+        filled = 0
+        fault = -1
         points[count, 0] = points[count, 1] = points[count, 2] = np.nan
         while True:
             while at < end and (text[at] == SPACE or (text[at] == TAB and delimiter != TAB)):
@@ -321,13 +344,15 @@ def table_rows(text: Ints, at: Any, delimiter: int, mark: int, axis_of_cell: Int
             if at == end or text[at] == LF or text[at] == CR or text[at] == HASH:
                 cell += delimiter != SPACE
                 break
-            start, quoted = at, text[at] == QUOTE
+            start = at
+            quoted = text[at] == QUOTE
             at += uint64(quoted)
             wanted = cell < len(axis_of_cell) and axis_of_cell[cell] >= 0
             if wanted and at < end:
                 value, after = _decimal(text, at, mark if quoted or mark != delimiter else DOT)
                 if after > at:
-                    points[count, axis_of_cell[cell]], at = value, after
+                    points[count, axis_of_cell[cell]] = value
+                    at = after
             while at < end and text[at] != LF and text[at] != CR:
                 byte = text[at]
                 if not quoted and (byte == delimiter or (byte == TAB and delimiter == SPACE)):

@@ -1,4 +1,4 @@
-"""Polygons into triangles."""
+"""Cutting polygons into triangles."""
 
 from typing import Any
 
@@ -19,7 +19,8 @@ def triangulate(points: Floats, corners: Ints) -> Ints:
         raise no_such_point(len(points))
     limits.TRIANGLES.check(count)
     triangles = np.empty((count, 3), np.int32)
-    flat, ring = np.empty((longest, 2)), np.empty((longest, 2), np.int32)
+    flat = np.empty((longest, 2))
+    ring = np.empty((longest, 2), np.int32)
     limits.CUTTING_STEPS.check(
         _cut(np.ascontiguousarray(points, np.float64), corners, triangles, flat, ring, limits.CUTTING_STEPS.most)
     )
@@ -36,7 +37,7 @@ def corner_positions(points: Floats, corners: Ints) -> Ints:
 
 
 def checked(triangles: Ints, point_count: int) -> Ints:
-    """Triangles from elsewhere, once their number and indices are known to be in range."""
+    """Triangles as int32, after checking that their number and their indices are in range."""
     limits.TRIANGLES.check(len(triangles))
     is_signed = triangles.dtype.kind != "u"
     if len(triangles) and not (triangles.max() < point_count and (not is_signed or triangles.min() >= 0)):
@@ -50,6 +51,7 @@ def no_such_point(point_count: int) -> ScanError:
 
 @kernel(reads(int32), int64)
 def _measure(corners: Ints, point_count: int) -> Any:
+    """The number of triangles, the most corners in a polygon, and the position of a bad index or -1."""
     count = longest = length = 0
     for i in range(len(corners)):
         if not -1 <= corners[i] < point_count:
@@ -76,6 +78,7 @@ def _agreement(points: Floats, a: int, b: int, c: int, d: int) -> float:
 
 @helper
 def _turn(flat: Floats, a: int, b: int, c: int) -> float:
+    """Positive if three points in a plane run counter-clockwise."""
     ux, uy, vx, vy = flat[b, 0] - flat[a, 0], flat[b, 1] - flat[a, 1], flat[c, 0] - flat[a, 0], flat[c, 1] - flat[a, 1]
     return ux * vy - uy * vx
 
@@ -98,7 +101,7 @@ def _flatten(points: Floats, polygon: Ints, flat: Floats) -> bool:
 
 @helper
 def _clip_ears(polygon: Ints, flat: Floats, ring: Ints, triangles: Ints, most_steps: int) -> int:
-    """Writes len(polygon) - 2 triangles. A polygon that crosses itself runs out of ears, and loses any corner."""
+    """Cuts a concave polygon by ear clipping. If it crosses itself and has no ear left, any corner is cut off."""
     left = len(polygon)
     for i in range(left):
         ring[i, 0], ring[i, 1] = (i + left - 1) % left, (i + 1) % left
@@ -106,18 +109,23 @@ def _clip_ears(polygon: Ints, flat: Floats, ring: Ints, triangles: Ints, most_st
     while left > 2 and steps <= most_steps:
         a, c = ring[b, 0], ring[b, 1]
         turn = _turn(flat, a, b, c)
-        ear, other = turn >= 0, ring[c, 1]
+        ear = turn >= 0
+        other = ring[c, 1]
         while ear and turn > 0 and other != a:
             ab, bc, ca = _turn(flat, a, b, other), _turn(flat, b, c, other), _turn(flat, c, a, other)
             # A point on two edges is one of the ear's own corners, given again.
             ear = min(ab, bc, ca) < 0 or (ab == 0) + (bc == 0) + (ca == 0) > 1
-            other, steps = ring[other, 1], steps + 1
+            other = ring[other, 1]
+            steps = steps + 1
         if ear or failures > left:
             row = len(polygon) - left
             triangles[row, 0], triangles[row, 1], triangles[row, 2] = polygon[a], polygon[b], polygon[c]
             ring[a, 1], ring[c, 0] = c, a
-            left, failures = left - 1, 0
-        b, failures, steps = c, failures + 1, steps + 1
+            left = left - 1
+            failures = 0
+        b = c
+        failures = failures + 1
+        steps = steps + 1
     return steps
 
 
@@ -140,5 +148,6 @@ def _cut(points: Floats, corners: Ints, triangles: Ints, flat: Floats, ring: Int
                 triangles[row, 0], triangles[row, 1], triangles[row, 2] = corners[start], corners[i - 1], corners[i]
         else:
             steps += _clip_ears(corners[start:stop], flat, ring, triangles[count:], most_steps - steps)
-        count, start = count + max(stop - start - 2, 0), stop + 1
+        count = count + max(stop - start - 2, 0)
+        start = stop + 1
     return steps

@@ -34,7 +34,7 @@ def read(file: ReaderInput) -> Geometry:
 
 
 def _vivid_halving(root: Node, shapes: ShapeCollector) -> Node | None:
-    """The Vivid's software writes millimetres under a Transform that would halve them."""
+    """The Transform that a Vivid's software writes above its millimetres, which would halve them."""
     top = root.children[0].children if root.children else []
     first = next((node for node in top if node.kind == "Transform"), None)
     return first if first and shapes.values(first.fields.get("scaleFactor"), 1, 1, 1) == [0.5] * 3 else None

@@ -27,12 +27,13 @@ class ShapeCollector:
         self._values: dict[Numbers, list[float]] = {}
 
     def visit(self, depth: int) -> None:
+        """Counts a node against the limits."""
         self._visits += 1
         limits.NODES.check(self._visits)
         limits.NESTING.check(depth)
 
     def values(self, found: object, *default: float) -> list[float]:
-        """A field that holds as many numbers as its default."""
+        """A field's numbers, which must be as many as in its default."""
         if not isinstance(found, Numbers):
             return list(default)
         if found not in self._values:
@@ -56,7 +57,7 @@ class ShapeCollector:
         return self._points[found]
 
     def add_polygons(self, coordinates: object, corners: object, transform: Floats, appearance: Appearance) -> None:
-        """Coordinates without polygons are a cloud."""
+        """Adds a shape from its `point` and `coordIndex` fields. Without polygons it is a cloud."""
         if not isinstance(coordinates, Numbers):
             return
         points = self.points(coordinates)
@@ -105,8 +106,9 @@ def _rotation(x: float, y: float, z: float, angle: float) -> Floats:
 
 
 def check_hides_nothing(unknown: Node) -> None:
-    """An unknown node may move or hide what it holds, so geometry inside one cannot be placed."""
-    seen, waiting = set(), unknown.inner()
+    """Refuses geometry inside an unknown node, since the node may move or hide what it holds."""
+    seen = set()
+    waiting = unknown.inner()
     while waiting:
         if (node := waiting.pop()).kind in _SURFACES:
             raise ScanError(

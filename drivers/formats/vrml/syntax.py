@@ -194,9 +194,10 @@ class Parser:
         raise cut_short("a list of numbers has no end")
 
     def _node(self, word: bytes) -> list[Node]:
-        """The node that starts with a word already taken. A list, since `USE` may name none."""
+        """Parses a node whose first word has been read. The list is empty if a node `USE`s one that holds it."""
         if word == b"USE":
-            position, name = self.start, self._name(loosely=True)
+            position = self.start
+            name = self._name(loosely=True)
             if name not in self.named:
                 if not self.token:
                     raise self._unexpected()
@@ -223,8 +224,10 @@ class Parser:
         self._advance()
 
     def _prototype(self, external: bool) -> None:
-        name, prototype = self._name(), Node("PROTO")
-        outer, self.named = self.named, {}
+        name = self._name()
+        prototype = Node("PROTO")
+        outer = self.named
+        self.named = {}
         self._body(prototype, b"[", b"]")
         if external:
             self._list() if self.token == b"[" else self._advance()

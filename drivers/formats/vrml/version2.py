@@ -16,7 +16,7 @@ _TRANSFORM_FIELDS = ("translation", "rotation", "scale", "scaleOrientation", "ce
 
 
 class Bound(NamedTuple):
-    """A node, and the use of a prototype in whose body it stands."""
+    """A node together with the prototype instance that it is part of, from which its `IS` fields take their values."""
 
     node: Node
     instance: "Bound | None" = None
@@ -45,7 +45,7 @@ class Bound(NamedTuple):
         return next((node.inside(*path[1:]) for node in self.nodes(path[0])), None)
 
     def expanded(self) -> "Bound":
-        """A prototype stands for the first node of its body."""
+        """The node that this one stands for: itself or, for a prototype's instance, the first node of the body."""
         bound = self
         while bound.node.prototype and bound.node.prototype.children:
             bound = Bound(bound.node.prototype.children[0], bound)

@@ -1,11 +1,12 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from nasion.drivers import read_scan
+from nasion.drivers import read_scan, write_scan
 from nasion.drivers.formats.write import SUFFIXES
-from nasion.pipeline import Mesh
+from nasion.pipeline import Mesh, Picture
 from tests.support import exports
 from tests.support.commands import nasion_in_process as nasion
 
@@ -26,6 +27,24 @@ def test_inspect_measures_the_triangles_alone(tmp_path):
     (tmp_path / "a.obj").write_text("v 0 0 0\nv 2 0 0\nv 0 1 0\nv 9 9 9\nf 1 2 3\n")
     row = json.loads(nasion("inspect", "--json", "--units", "cm", "--view", "+z", tmp_path / "a.obj").stdout)
     assert (row["area_mm2"], row["bbox_mm"], row["view"]) == (100, [[0, 0, 0], [20, 10, 0]], "+z")
+
+
+def test_a_pattern_that_matches_companions_gives_a_result_for_the_scan_alone(tmp_path, scanned):
+    image = scanned.image
+    pixels = np.random.default_rng(0).integers(0, 4096, image.depth_mm.shape, np.uint16)
+    write_scan(tmp_path / "a_depth.png", replace(image, picture=Picture.registered(pixels, pixels.shape, image.camera)))
+    files = sorted(tmp_path.iterdir())
+    assert [file.name for file in files] == ["a_depth.json", "a_depth.png", "a_ir.png"]
+    row = json.loads(nasion("inspect", "--json", *files).stdout)
+    assert (row["source"], row["picture"], row["warnings"]) == (str(files[1]), "infrared", [])
+    plain = json.loads(nasion("inspect", "--json", "--no-pictures", "--mirrored", files[1]).stdout)
+    assert (plain["picture"], plain["bbox_mm"][0][0]) == (None, pytest.approx(-row["bbox_mm"][1][0]))
+
+
+def test_units_may_be_a_number(tmp_path):
+    (tmp_path / "a.obj").write_text("v 0 0 0\nv 2000 0 0\nv 0 1000 0\nf 1 2 3\n")
+    assert "1 mm²\n  written in units of 0.001 mm" in nasion("inspect", "--units", "1e-3", tmp_path / "a.obj").stdout
+    assert "such as 0.25" in nasion("inspect", "--units", "0,25", tmp_path / "a.obj", status=2).stderr
 
 
 @pytest.mark.parametrize("format", SUFFIXES)

@@ -72,6 +72,8 @@ def test_realsense_viewers_raw_file():
         ("a.csv", grid("%.3f", ",").replace(b"0.900,", b"", 1), "has 63 depths, and the first has 64"),
         ("a.csv", b"title\n" + grid("%.3f", ",").replace(b"0.809", b"n/a", 1), "line 4 has 'n/a'"),
         ("a.csv", grid("%.3f", ",", METRES[5:8]), "a point on each line"),
+        ("a.csv", grid("%.3f", ",").replace(b"0.000", b"#N/A", 1), "line 1 has"),
+        ("a_ir.png", PNG, "picture of a depth image"),
         ("a.npy", exports.npy(np.zeros(9, [("u", "f4"), ("v", "f4")])), "no fields x, y and z"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
