@@ -1,4 +1,4 @@
-"""What a user waits for with a large gallery, and in the commands on files. All scans are simulated."""
+"""What a user waits for in the commands on files. All scans are simulated."""
 
 import json
 import subprocess
@@ -11,10 +11,7 @@ from statistics import median
 
 from nasion.drivers import write_scan
 from nasion.drivers.simulator import Scene, Simulator, Subject
-from nasion.pipeline import Detector, Gallery, Identifier
-from nasion.pipeline.gallery.enrolment import Enroller
 
-GALLERY_PEOPLE = 10_000
 DATABASE_PEOPLE, SCANS_EACH = 100, 4
 
 
@@ -52,26 +49,6 @@ def commands_on_files(folder: Path, simulator: Simulator) -> None:
     report(f"nasion calibrate, {count} scans", command("calibrate", scans, "--dry-run", *state))
 
 
-def large_gallery(folder: Path, simulator: Simulator) -> None:
-    """Everyone but the newcomer is a copy of one face, which costs the same to store, read and search."""
-    copied, newcomer = (Detector().detect(simulator.scan(Scene((Subject(p),)), 0).image)[0] for p in (1, 2))
-    with Gallery(folder) as gallery:
-        with gallery.transaction(write=True):
-            for number in range(GALLERY_PEOPLE):
-                gallery.add(f"sim-{number:05}", copied.surface, 1.0)
-        size = f"{GALLERY_PEOPLE:,} people"
-        report(f"describe {size} for a new model", gallery.snapshot)
-        report(f"open {size}", gallery.snapshot, 3)
-        identifier, enroller = Identifier(gallery.snapshot()), Enroller(gallery)
-        template = identifier.verifier.template(newcomer.surface)
-        report(f"decide among {size}", lambda: identifier.decide(template, 1.0), 50)
-        report(f"enrol one among {size}", lambda: enroller.enrol("sim-new", [newcomer]))
-        report(f"follow an enrolment among {size}", lambda: identifier.refreshed(gallery), 3)
-        report(f"list {size}", gallery.people)
-        report(f"forget one of {size}", lambda: gallery.forget(gallery.find("sim-new")))
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         commands_on_files(Path(scratch), Simulator())
-        large_gallery(Path(scratch, "large"), Simulator())

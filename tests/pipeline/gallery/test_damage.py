@@ -20,7 +20,7 @@ def test_a_flipped_bit_in_a_cached_vector_has_it_computed_again(gallery, face_of
     sound = gallery.snapshot().references
     for table in tables:
         ((vector,),) = gallery.rows(f"SELECT vector FROM {table}")
-        flip_bit(gallery.file, vector[-16:-4])
+        run_sql(gallery.file, f"UPDATE {table} SET vector = ?", vector[:-1] + bytes([vector[-1] ^ 0x20]))
     with reopened(gallery) as again:
         assert np.array_equal(again.snapshot().references, sound)
         assert again.damage() == []
