@@ -57,7 +57,7 @@ def fill(gallery, people):
     surface = face.surface if people <= 10_000 else RangeImage(np.ones((2, 2), "f4"), face.surface.camera)
     with gallery.transaction(write=True) as db:
         for number in range(DESCRIBED, people):
-            person_id, sample_id = gallery.add(f"sim-{number:06}", surface, 1.0)
+            person_id, sample_id = gallery.add(f"sim-{number:06}", surface, 1.0, f"people/sim-{number:06}/front.wrl")
             VectorCache(db, "person_references", "default", verifier.model_id).put(person_id, reference)
             if people <= 10_000:
                 VectorCache(db, "templates", "default", verifier.model_id).put(sample_id, template)
@@ -110,7 +110,11 @@ def at_a_station(state, people):
     times = {"enrol one at a station": [], "forget one at a station": []}
     waits_ms = {work: [0.0] for work in times}
     settings = Settings(state=state, workers=WorkerSettings(count=1))
-    with (state / "log").open("ab") as log, launched(settings, log=log) as address, Client(address, timeout_s=600) as client:
+    with (
+        (state / "log").open("ab") as log,
+        launched(settings, log=log) as address,
+        Client(address, timeout_s=600) as client,
+    ):
         for newcomer in NEWCOMERS:
             seq = client.try_scan("new.wrl", laser_scan(newcomer)).seq
             with asking(address, waits_ms["enrol one at a station"]), timed(times["enrol one at a station"]):

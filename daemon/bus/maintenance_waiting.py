@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from nasion.daemon.bus.core import Core
 from nasion.daemon.bus.queues import SourceQueue
-from nasion.daemon.maintenance.file_names import ForgottenNames, shows_only_enrolled, without_file_name
+from nasion.daemon.maintenance.file_names import shows_only_enrolled, without_file_name
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.storage.bookkeeping import WaitingScans
+from nasion.pipeline.gallery.spelling import ForgottenNames
 
 # A source has caught up once it has had nothing waiting for this long. A shorter lull may come while it starts.
 _IDLE_S = 10.0

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
-from nasion.daemon.maintenance.file_names import ForgottenNames, shows_only_enrolled, without_file_name
+from nasion.daemon.maintenance.file_names import shows_only_enrolled, without_file_name
 from nasion.daemon.protocol.events import Event, Left, PersonChanged, Result
 from nasion.daemon.storage.journal import Journal
 from nasion.daemon.storage.sittings import SittingStore
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.drivers.watch.spool import discard_copies
+from nasion.pipeline.gallery.spelling import ForgottenNames
 from nasion.pipeline.report import FaceReport
 from nasion.pipeline.support.files import file_errors
 

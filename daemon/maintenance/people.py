@@ -1,8 +1,7 @@
 """Forgetting a person in a gallery and at every station that uses it."""
 
-from collections.abc import Iterable
+import os
 from dataclasses import dataclass
-from pathlib import Path
 
 from nasion.daemon.maintenance.stopped import ask_station
 from nasion.daemon.protocol.maintenance import Copies, FollowGallery
@@ -27,32 +26,25 @@ def being_forgotten(gallery: Gallery, name: str) -> str | None:
     return next((person_id for person_id, spellings in unfinished if spellings.include(name)), None)
 
 
-def forget(gallery: Gallery, person_id: str, by: str = "", likely_stations: Iterable[Path] = ()) -> Forgotten:
-    """Forget a person, or finish forgetting them. The gallery adds the stations that it knows of."""
-    folders = {folder.resolve() for folder in [*gallery.stations(), *likely_stations, gallery.folder.parent]}
-    states = [StateFolder(folder) for folder in sorted(folders) if _uses(StateFolder(folder), gallery)]
-    stations = [state for state in states if state.journal.exists()]
+def forget(gallery: Gallery, person_id: str, by: str, state: StateFolder) -> Forgotten:
+    """Forget a person, or finish forgetting them, at `state` and at the other stations that use the gallery."""
+    # A gallery knows only the stations that have opened it since it was upgraded to format 2.
+    guessed = [folder for folder in (state.path, gallery.folder.parent) if os.access(folder, os.X_OK)]
+    folders = sorted({folder.resolve() for folder in [*gallery.stations(), *guessed]})
+    stations = [station for folder in folders if (station := StateFolder(folder)).has_run_with(gallery.folder)]
     if stations or gallery.stations():
-        gallery.set_stations([state.path for state in stations])
-    replies: list[Copies] = []
-    # A restore that was under way has not heard of this forgetting, and brings the person back.
-    while not replies or person_id not in gallery.forgotten():
+        gallery.set_stations([station.path for station in stations])
+    while True:
         gallery.adopt_forgotten({person_id: by})
-        replies = [
-            ask_station(state, FollowGallery()) if state in stations else Copies(noted_copies(state))
-            for state in states
-        ] or [Copies([])]
+        replies: list[Copies] = [ask_station(station, FollowGallery()) for station in stations]
+        # A restore that was under way has not heard of this forgetting, and may have brought the person back.
+        if person_id in gallery.forgotten():
+            break
     gallery.wipe()
     copies = [copy for reply in replies for copy in reply.copies]
-    return Forgotten(_fitted_models(gallery) + copies, sum(reply.waiting_scans for reply in replies))
-
-
-def _uses(state: StateFolder, gallery: Gallery) -> bool:
-    try:
-        return state.gallery.resolve() == gallery.folder.resolve()
-    except OSError:
-        # It may be another user's station. If it is, asking it gives the error.
-        return state.path in gallery.stations()
+    copies += noted_copies(state) if state.path in guessed else []
+    out_of_reach = _fitted_models(gallery) + list(dict.fromkeys(copies))
+    return Forgotten(out_of_reach, sum(reply.waiting_scans for reply in replies))
 
 
 def _fitted_models(gallery: Gallery) -> list[str]:

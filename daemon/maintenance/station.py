@@ -8,14 +8,13 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from nasion.daemon.maintenance import forgetting
 from nasion.daemon.maintenance.erasing import erase_events, record_erasure
-from nasion.daemon.maintenance.file_names import ForgottenNames
 from nasion.daemon.maintenance.restoring import Progress, restore_from
 from nasion.daemon.maintenance.scratch import clear_scratch
-from nasion.daemon.protocol.events import Erased, Event, PersonChanged
+from nasion.daemon.protocol.events import Erased, Event, PersonChanged, PersonEdit
 from nasion.daemon.protocol.maintenance import Copies, Counted, Erase, Forget, MaintenanceRequest, NoteCopy, Restore
 from nasion.daemon.protocol.wire import Done, Message, as_text
 from nasion.daemon.storage.bookkeeping import Forgetting, WaitingScans
@@ -25,6 +24,7 @@ from nasion.daemon.storage.removals import Removals, add_removals, read_removals
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline.gallery.database import PERSON_EDITS
 from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.gallery.spelling import ForgottenNames
 from nasion.pipeline.support.files import file_errors
 
 _THREAD_WAIT_S = 0.002
@@ -88,8 +88,9 @@ class Maintenance:
             return False
         forgotten = {c.person_id: c.by for c in changes if c.kind == "forgotten" and c.person_id}
         bookkeeping = self._record_forgetting(forgotten) if forgotten else {}
+        # The `forgotten` event comes once the work is done.
         events: list[Event] = [
-            PersonChanged(change.kind, change.person_id or "", change.by)  # type: ignore[arg-type]
+            PersonChanged(cast(PersonEdit, change.kind), change.person_id or "", change.by)
             for change in changes
             if change.kind in PERSON_EDITS and change.kind != "forgotten"
         ]
@@ -108,6 +109,9 @@ class Maintenance:
         if self._journal.bookkeeping.wipe_due:
             yield from self._journal.wipe()
         if self._gallery.unfinished_forgettings():
+            # A station that is gone would otherwise be waited for.
+            stations = [StateFolder(folder) for folder in self._gallery.stations()]
+            self._gallery.set_stations([state.path for state in stations if state.has_run_with(self._gallery.folder)])
             self._gallery.confirm_forgettings(self._state.path, self._journal.bookkeeping.gallery_number or 0)
         if self._gallery.wipe_due:
             yield from self._wipe_gallery()

@@ -18,7 +18,9 @@ def matching_seqs(journal: Database, wanted: History, before: int | None, limit:
     first, last = _seq_bounds(journal, wanted)
     terms = ["seq BETWEEN ? AND ?", *(f"{column} = ?" for column in given), "decision != ''"]
     values: list[object] = [first, last if before is None else min(last, before - 1), *given.values()]
-    terms += {"results": [f"kind != {Kind.VISIT:d}"], "overview": [IN_OVERVIEW], "visits": [IS_VISIT]}[wanted.show]
+    terms += {"results": [f"NOT {IS_VISIT}"], "overview": [], "visits": [IS_VISIT]}[wanted.show]
+    if _needs_no_frames(wanted):
+        terms.append(IN_OVERVIEW)
     if wanted.hide_replaced:
         terms.append(f"kind != {Kind.REPLACED_SCAN:d}")
     if wanted.person_id is not None:
@@ -38,8 +40,13 @@ def _table(wanted: History, columns: list[str]) -> str:
     if wanted.show == "visits":
         return "marks INDEXED BY visits"
     by = "person" if "person_id" in columns else "_and_".join(column.removesuffix("_id") for column in columns)
-    index = "_".join(filter(None, ["overview" if wanted.show == "overview" else "", by and f"by_{by}"]))
+    index = "_".join(filter(None, ["overview" if _needs_no_frames(wanted) else "", by and f"by_{by}"]))
     return f"marks INDEXED BY {index}" if index else "marks"
+
+
+def _needs_no_frames(wanted: History) -> bool:
+    """A frame that answered a check is stored as a scan."""
+    return wanted.show != "results" or wanted.decision in ("check_passed", "check_failed")
 
 
 def _times(wanted: History) -> list[float]:
@@ -52,7 +59,7 @@ def _seq_bounds(journal: Database, wanted: History) -> tuple[int, int]:
         return 0, LAST
     times = _times(wanted)
     seqs = []
-    if not (wanted.by_capture_time and wanted.show != "results"):
+    if not (wanted.by_capture_time and _needs_no_frames(wanted)):
         for order in "time, seq", "time DESC, seq DESC":
             query = f"SELECT seq FROM events WHERE time BETWEEN ? AND ? ORDER BY {order} LIMIT 1"
             seqs += [seq for (seq,) in journal.rows(query, *times)]

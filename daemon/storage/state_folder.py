@@ -87,6 +87,13 @@ class StateFolder:
         if folder is not None:
             link.symlink_to(folder.resolve())
 
+    def has_run_with(self, gallery: Path) -> bool:
+        """Whether this is a station with that gallery. If it is another user's and cannot be read, it may be."""
+        try:
+            return self.journal.exists() and self.gallery.resolve() == gallery.resolve()
+        except PermissionError:
+            return True
+
     def damaged_files(self) -> list[Path]:
         """The damaged journals and galleries that a restore has set aside, with their logs."""
         return sorted({path for folder in (self.path, self.gallery) for path in folder.glob(SET_ASIDE_PATTERN)})

@@ -18,6 +18,7 @@ from nasion.pipeline.gallery.database import GalleryDatabase
 from nasion.pipeline.gallery.names import clean_name, name_key, printable
 from nasion.pipeline.gallery.reference_cache import References, VectorCache, edited
 from nasion.pipeline.gallery.snapshot import Snapshot
+from nasion.pipeline.gallery.spelling import file_names_spelling
 from nasion.pipeline.gallery.surface_codec import decode_surface, encode_surface
 from nasion.pipeline.methods import Verifier
 from nasion.pipeline.range_image import RangeImage
@@ -27,6 +28,8 @@ from nasion.pipeline.support.storage import DamageError
 
 # Describing a whole gallery anew takes a while, so the write lock is given up after this many people.
 _PEOPLE_PER_WRITE = 32
+# Reading every sample of a larger gallery would slow each command. A station checks them all in the background.
+_SAMPLES_CHECKED_ON_OPENING = 1000
 _DAMAGED_SAMPLES = "SELECT sample_id FROM sample_marks WHERE mark = 'damaged'"
 _WITH_A_SOUND_SAMPLE = f"SELECT DISTINCT person_id FROM samples WHERE id NOT IN ({_DAMAGED_SAMPLES})"
 _SAMPLES = f"""SELECT person_id, id, enrolled_at, quality, origin,
@@ -89,10 +92,6 @@ class Gallery(GalleryDatabase):
     def samples(self, person_id: str) -> list[Sample]:
         """A person's samples, oldest first."""
         return self._samples("WHERE person_id = ? ORDER BY id", person_id)[person_id]
-
-    def sample_counts(self) -> dict[str, int]:
-        """How many samples each person has, by person id."""
-        return dict(self.rows("SELECT person_id, count(*) FROM samples GROUP BY person_id"))
 
     def surface(self, sample_id: int) -> RangeImage:
         """A sample's face surface, with its picture if it has one."""
@@ -218,6 +217,8 @@ class Gallery(GalleryDatabase):
                 names = self.rows("SELECT old_name FROM changes WHERE person_id = ? AND old_name NOT NULL", person_id)
                 names += db.execute("DELETE FROM people WHERE id = ? RETURNING name", (person_id,)).fetchall()
                 self._record_forgetting(person_id, [name for (name,) in names], by)
+                if names:
+                    self._blank_origins([name for (name,) in names])
 
     # Calibrations
 
@@ -274,6 +275,8 @@ class Gallery(GalleryDatabase):
         Given an `earlier` snapshot, only the people who have changed since are read. With `reuse` its array is edited
         in place rather than copied, and `earlier` must not be used again. A person with no sound sample is left out.
         """
+        if earlier is None:
+            self.check_samples(limit=_SAMPLES_CHECKED_ON_OPENING)
         while True:
             with self.transaction() as db:
                 number = self.number
@@ -359,6 +362,13 @@ class Gallery(GalleryDatabase):
         if changes is None or any(change.kind == "restored" for change in changes):
             return None
         return {change.person_id for change in changes if change.person_id and change.kind != but}
+
+    def _blank_origins(self, names: list[str]) -> None:
+        """Somebody else may have been enrolled from a file that is named after a forgotten person too."""
+        origins = self.rows("SELECT id, origin FROM samples WHERE origin != ''")
+        spelling = file_names_spelling(names, {origin for _, origin in origins}, lambda: self.names().values())
+        rows = [(sample_id,) for sample_id, origin in origins if origin in spelling]
+        self._db.executemany("UPDATE samples SET origin = '' WHERE id = ?", rows)
 
     def _mark_damaged(self, sample_id: int) -> None:
         with self.transaction(write=True) as db:

@@ -8,7 +8,8 @@ import hashlib
 import re
 import secrets
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
@@ -54,10 +55,62 @@ class Spellings(Struct, frozen=True):
         return any(map(self.strength, written_forms(name)))
 
 
+class ForgottenNames:
+    """Finds forgotten people's names in file names, and spares those that are better explained by somebody else."""
+
+    def __init__(self, spellings: Sequence[Spellings], enrolled_names: Callable[[], Iterable[str]]) -> None:
+        self._spellings = spellings
+        self._enrolled_names = enrolled_names
+        self._longest = max((length for one in spellings for length in one.lengths), default=0)
+
+    def are_in(self, file_name: str, shows_others: bool = False) -> bool:
+        """`shows_others` says that every face in the scan matched somebody who is still enrolled."""
+        return any(self._are_in(spelling, shows_others) for spelling in _transcriptions(file_name))
+
+    def _are_in(self, file_name: str, shows_others: bool) -> bool:
+        words = _tokens(file_name)
+        for run in _runs(words, self._longest):
+            for spellings in self._spellings:
+                strength = spellings.strength(run.text)
+                if strength and self._points_to_them(file_name, words, run, strength, shows_others):
+                    return True
+        return False
+
+    def _points_to_them(
+        self, file_name: str, words: list[str], run: Run, strength: Strength, shows_others: bool
+    ) -> bool:
+        if shows_others and strength != "several words":
+            return False
+        enrolled = [other for other in _runs(words) if other.text in self._enrolled_forms]
+        if any(other.start <= run.start and run.end <= other.end for other in enrolled):
+            return False
+        if strength != "number":
+            return True
+        # A number counts where it begins the name of a file or folder, outside another person's folder.
+        starts = {0} | {len(_tokens(file_name[: slash.start()])) for slash in re.finditer(r"[/\\]", file_name)}
+        return run.start in starts and not any(other.start < run.start for other in enrolled)
+
+    @cached_property
+    def _enrolled_forms(self) -> set[str]:
+        return {form for name in self._enrolled_names() for form in written_forms(name)}
+
+
+def file_names_spelling(
+    names: Sequence[str], texts: Iterable[str], enrolled_names: Callable[[], Iterable[str]]
+) -> set[str]:
+    """Those file names of other people's scans that spell one of the names."""
+    forms = {form.replace(" ", "") for name in names for form in written_forms(name)}
+    forgotten = ForgottenNames([Spellings.of(names)], enrolled_names)
+    # Looking for the letters first is several times quicker, and rules out nearly all.
+    letters = ((text, "".join(folded_words(spelling))) for text in texts for spelling in _transcriptions(text))
+    likely = {text for text, written in letters if any(form in written for form in forms)}
+    return {text for text in likely if forgotten.are_in(text, shows_others=True)}
+
+
 def written_forms(name: str) -> set[str]:
     """A name without its spaces: in plain letters or written out, surname first, and without middle names."""
     forms = set()
-    for spelling in transcriptions(name):
+    for spelling in _transcriptions(name):
         words = folded_words(spelling)
         orders = [words]
         # Turned round, sim-01 would be found in take_01/sim-02.
@@ -68,17 +121,17 @@ def written_forms(name: str) -> set[str]:
     return forms
 
 
-def transcriptions(text: str) -> set[str]:
+def _transcriptions(text: str) -> set[str]:
     """The text itself, and with letters such as ü written out as ue."""
     return {text} if text.isascii() else {text, unicodedata.normalize("NFC", name_key(text)).translate(_WRITTEN_OUT)}
 
 
-def tokens(text: str) -> list[str]:
+def _tokens(text: str) -> list[str]:
     """Words and numbers. They are compared whole, so that forgetting p1 leaves p10 and top1 alone."""
     return _TOKEN.findall(" ".join(folded_words(text)))
 
 
-def runs(of_tokens: list[str], longest: int = _LONGEST_FORM) -> Iterator[Run]:
+def _runs(of_tokens: list[str], longest: int = _LONGEST_FORM) -> Iterator[Run]:
     """Every stretch of consecutive tokens with up to `longest` characters."""
     for start in range(len(of_tokens)):
         for run in _runs_from(of_tokens, start):

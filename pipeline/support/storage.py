@@ -19,7 +19,7 @@ Migration = Callable[[sqlite3.Connection], None]
 SET_ASIDE_PATTERN = "*.damaged-[0-9]*"
 _SMALLEST_BYTES = 512
 _PAGES_PER_READ = 256
-# The first byte of a b-tree page gives its type, and so the size of its header. Other pages begin with 0 or 1.
+# The first byte of a b-tree page gives its type, and so the size of its header.
 _HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}
 _CELL_COUNT_AND_START = struct.Struct(">3xHH")
 _DAMAGE_CODES = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
@@ -128,12 +128,16 @@ class Database:
         these bytes, so an interrupted write is harmless. Nobody else may write to the file meanwhile.
         """
         ((page_bytes,),) = self.rows("PRAGMA page_size")
+        ((page_count,),) = self.rows("PRAGMA page_count")
+        ((has_pointer_maps,),) = self.rows("PRAGMA auto_vacuum")
+        # Other pages begin with a page number, high byte first, or in a pointer map with a byte of up to 5.
+        highest_other_byte = max(page_count >> 24, 5 if has_pointer_maps else 0)
         descriptor = self._descriptor.number
-        # Page 0 holds the schema alone.
-        for page in range(max(first_page, 1), first_page + count, _PAGES_PER_READ):
+        # The file's first page begins with the letter S, so it is passed over. It holds only the schema.
+        for page in range(first_page, first_page + count, _PAGES_PER_READ):
             data = os.pread(descriptor, _PAGES_PER_READ * page_bytes, page * page_bytes)
             for index, page_type in enumerate(data[::page_bytes]):
-                if page_type in _HEADER_BYTES:
+                if page_type > highest_other_byte and page_type in _HEADER_BYTES:
                     at = index * page_bytes
                     cells, cells_start = _CELL_COUNT_AND_START.unpack_from(data, at)
                     start = at + _HEADER_BYTES[page_type] + 2 * cells

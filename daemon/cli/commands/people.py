@@ -9,6 +9,7 @@ import click
 from nasion.daemon.cli import options
 from nasion.daemon.cli.galleries import existing_gallery, operator
 from nasion.daemon.cli.output import counted, print_json, print_lines, print_table
+from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.database import Change
 from nasion.pipeline.gallery.gallery import Person, Sample
@@ -84,7 +85,7 @@ def forget(name: str, yes: bool, state: Path, gallery: Path | None, as_json: boo
             person_id = person.id
             name = person.name
         try:
-            left = forgetting.forget(opened, person_id, operator(), [state])
+            left = forgetting.forget(opened, person_id, operator(), StateFolder(state))
         except NasionError as error:
             raise NasionError(f"{name} is not fully forgotten, so run this again: {error}") from error
     fields = {"person": name, "person_id": person_id, "forgotten": True, "out_of_reach": left.out_of_reach}

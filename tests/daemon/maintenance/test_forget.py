@@ -2,19 +2,16 @@
 
 import os
 import signal
-import subprocess
-import time
 
 import pytest
 
-from benchmarks.rig import NASION, enrol_people, journal_of, laser_scan, results_of, running, until
+from benchmarks.rig import enrol_people, journal_of, laser_scan, results_of, until
 from nasion.daemon.client.sender import Sender
 from nasion.daemon.protocol.events import PersonChanged
 from nasion.daemon.protocol.maintenance import Forget
-from nasion.daemon.protocol.requests import Enroll, Expect, History, ListPeople, Rename
+from nasion.daemon.protocol.requests import Enroll, History, ListPeople, Rename
 from nasion.drivers.capture import Capture, ScanFile
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.rendering.shading import shade
 from tests.support.commands import nasion
 
 

@@ -2,15 +2,20 @@
 
 import os
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from nasion.daemon.maintenance import forgetting
+from nasion.daemon.maintenance.stopped import ask_station
 from nasion.daemon.protocol.events import Check, Erased, PersonChanged, Result
+from nasion.daemon.protocol.maintenance import Forget
 from nasion.daemon.storage.copies import note_copy
 from nasion.daemon.storage.journal import DAMAGED, frame_digest
 from nasion.daemon.storage.station_state import StoredCheck
 from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.picture import CROP_PX, Picture
 from nasion.pipeline.support.storage import StorageError
 from tests.support.commands import nasion_in_process
 from tests.support.stored import face, noise, result, run_sql, unpack_station_version_1
@@ -200,3 +205,26 @@ def test_forgetting_in_a_gallery_without_a_station_keeps_no_digest_of_the_name(t
         gallery.add("sim-gone", noise(1), 0.9)
         nasion_in_process("people", "forget", "sim-gone", "--gallery", gallery.folder)
         assert (gallery.names(), gallery.unfinished_forgettings(), gallery.wipe_due) == ({}, {}, False)
+
+
+def test_a_samples_picture_is_in_a_backup_and_goes_with_its_person(stopped, tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(CROP_PX, CROP_PX, 3), dtype=np.uint8)
+    stopped.enrol("sim-gone", replace(noise(1), picture=Picture(pixels, noise(1).camera)))
+    stopped.nasion("backup", tmp_path / "copy.tar")
+    new = type(stopped)(tmp_path / "new")
+    new.nasion("restore", tmp_path / "copy.tar")
+    with new.opened() as (_, gallery):
+        assert np.array_equal(gallery.surface(1).picture.pixels, pixels)
+    rows = [row[:8].tobytes() for row in pixels]
+    assert any(row in gallery.file.read_bytes() for row in rows)
+    new.nasion("people", "forget", "sim-gone")
+    assert not any(row in gallery.file.read_bytes() for row in rows)
+
+
+def test_a_station_that_is_gone_does_not_keep_the_digests_of_a_name_in_the_gallery(stopped, tmp_path):
+    person_id = stopped.enrol("sim-gone")
+    with stopped.opened() as (_, gallery):
+        gallery.set_stations([stopped.path, tmp_path / "deleted"])
+    ask_station(stopped, Forget(person_id))
+    with stopped.opened() as (_, gallery):
+        assert (gallery.unfinished_forgettings(), gallery.stations()) == ({}, [stopped.path.resolve()])

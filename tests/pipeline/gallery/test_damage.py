@@ -41,7 +41,7 @@ def test_a_damaged_sample_is_reported_and_never_matched_until_it_is_enrolled_aga
     with reopened(gallery) as again:
         with pytest.raises(DamageError, match=f"sample {sample} is damaged"):
             again.surface(sample)
-        again.check_samples()
+        assert again.snapshot().person_ids == []
         assert [one.damaged for one in again.samples(person)] == [True]
         assert f"sample {sample} is damaged" in again.damage()[0]
         assert identifier.refreshed(again).identify(face_of(1, 1)).candidates == []

@@ -80,6 +80,15 @@ def test_forget_erases_the_templates_of_every_method(gallery, face_of):
     assert not any(piece in gallery.file.read_bytes() for piece in pieces)
 
 
+def test_forget_blanks_the_file_names_of_others_that_spell_the_name(gallery):
+    gone, _ = gallery.add("Sim Søł", noise(1), 0.9)
+    stays, _ = gallery.add("sim-02", noise(2), 0.9, "sim_sol and sim-02.wrl")
+    gallery.add_sample(stays, noise(3), 0.9, "sim solo.wrl")
+    gallery.forget(gone)
+    assert [sample.origin for sample in gallery.samples(stays)] == ["", "sim solo.wrl"]
+    assert b"sim_sol" not in gallery.file.read_bytes()
+
+
 def test_changes_say_who_did_what_and_are_seen_by_other_connections(gallery):
     with Gallery(gallery.folder) as other:
         person, _ = other.add("sim-01", noise(1), 0.9, by="desk")
@@ -140,7 +149,6 @@ def test_the_log_tells_enrolments_apart_and_is_paged(gallery):
     assert (forced.sample_id, forced.new_person, forced.overridden) == (second, False, ["poor_scan", "unlike_person"])
     assert renamed.old_name == "sim-01"
     assert [(c.sample_id, c.new_person) for c in gallery.log(renamed.number, person_id=person)] == [(first, True)]
-    assert sorted(gallery.sample_counts().values()) == [1, 2]
 
 
 def test_a_sample_that_is_unlike_the_others_is_marked_and_not_used(gallery, face_of):

@@ -1,7 +1,6 @@
 import pytest
 
-from nasion.daemon.maintenance.file_names import ForgottenNames
-from nasion.pipeline.gallery.spelling import Spellings
+from nasion.pipeline.gallery.spelling import ForgottenNames, Spellings
 
 
 def is_spelled(name, file_name, enrolled=(), shows_others=False):
