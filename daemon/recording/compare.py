@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from nasion.daemon.protocol.events import Result
-from nasion.pipeline.report import FaceReport, Identity
+from nasion.pipeline.report import Candidate, FaceReport, Identity
 
 # Two nose tips further apart than this belong to different faces.
 SAME_FACE_MM = 40.0
@@ -19,23 +19,61 @@ Kind = Literal["rejection", "face_lost", "face_found", "identity", "score", "lan
 
 
 class Difference(Struct, frozen=True):
+    """One change, by kind and in words."""
+
     kind: Kind
     text: str
 
 
+class Scores(Struct, frozen=True):
+    """One person's scores for one face, as recorded and now. A score is None where they were no candidate."""
+
+    face: int
+    person: str | None
+    recorded: float | None
+    now: float | None
+
+
 def changes(before: Result, after: Result) -> list[Difference]:
-    """Times, numbers of results and tracks, and the wording of a rejection are no changes."""
+    """The differences that matter. Times, the numbers of results and tracks, and a rejection's wording do not."""
     if (before.error is None) != (after.error is None):
         text = f"now rejected: {after.error}" if after.error else f"now read; it was rejected: {before.error}"
         return [Difference("rejection", text)]
-    lost, found, listed = list(before.faces), list(after.faces), list[Difference]()
+    pairs, lost, found = _paired_faces(before, after)
+    same_method = before.methods.verification == after.methods.verification
+    listed = [change for old, new in pairs for change in _face_changes(old, new, same_method)]
+    listed += [Difference("face_lost", f"a face is no longer found ({_verdict(face.identity)})") for face in lost]
+    return listed + [Difference("face_found", f"a new face is found ({_verdict(face.identity)})") for face in found]
+
+
+def scores(before: Result, after: Result) -> list[Scores]:
+    """For each face that both results have, the two scores of whoever is the best candidate in either."""
+    listed = []
+    for old, new in _paired_faces(before, after)[0]:
+        was, now = (face.identity.candidates if face.identity else [] for face in (old, new))
+        best = now[:1] + [candidate for candidate in was[:1] if _score_of(candidate, now[:1]) is None]
+        number = after.faces.index(new) + 1
+        listed += [Scores(number, each.person, _score_of(each, was), _score_of(each, now)) for each in best]
+    return sorted(listed, key=lambda each: each.face)
+
+
+def _paired_faces(
+    before: Result, after: Result
+) -> tuple[list[tuple[FaceReport, FaceReport]], list[FaceReport], list[FaceReport]]:
+    """The faces that both results have, then those that only the first has, and those that only the second has."""
+    lost = list(before.faces)
+    found = list(after.faces)
+    pairs = []
     for old, new in sorted(((old, new) for old in lost for new in found), key=lambda pair: _apart_mm(*pair)):
         if _apart_mm(old, new) <= SAME_FACE_MM and old in lost and new in found:
             lost.remove(old)
             found.remove(new)
-            listed += _face_changes(old, new, before.methods.verification == after.methods.verification)
-    listed += [Difference("face_lost", f"a face is no longer found ({_verdict(face.identity)})") for face in lost]
-    return listed + [Difference("face_found", f"a new face is found ({_verdict(face.identity)})") for face in found]
+            pairs.append((old, new))
+    return pairs, lost, found
+
+
+def _score_of(person: Candidate, candidates: list[Candidate]) -> float | None:
+    return next((c.score for c in candidates if c.person_id == person.person_id or c.person == person.person), None)
 
 
 def _face_changes(old: FaceReport, new: FaceReport, scores_compare: bool) -> Iterator[Difference]:
@@ -60,9 +98,9 @@ def _identity_changes(old: Identity, new: Identity, scores_compare: bool) -> Ite
         yield Difference("identity", f"{_verdict(old)} → {_verdict(new)}")
     elif scores_compare and old.candidates:
         best = old.candidates[0]
-        for again in (c for c in new.candidates if c.person_id == best.person_id or c.person == best.person):
-            if abs(again.score - best.score) > SCORE_STEP:
-                yield Difference("score", f"score for {again.person}: {best.score:.2f} → {again.score:.2f}")
+        score = _score_of(best, new.candidates)
+        if score is not None and abs(score - best.score) > SCORE_STEP:
+            yield Difference("score", f"score for {best.person}: {best.score:.2f} → {score:.2f}")
 
 
 def _apart_mm(old: FaceReport, new: FaceReport) -> float:

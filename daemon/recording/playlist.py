@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,35 +11,51 @@ from pathlib import Path
 import numpy as np
 
 from nasion.daemon.batch.inputs import ReadOptions, scan_files
-from nasion.daemon.protocol.content import DepthLayout, pack, unpack
+from nasion.daemon.protocol.content import DepthLayout, pack, unpack, unpack_picture
 from nasion.daemon.protocol.events import Result
-from nasion.daemon.protocol.frames import Frame
-from nasion.daemon.protocol.wire import as_text, encode
-from nasion.daemon.recording import SUFFIX
-from nasion.daemon.recording.reader import Recorded, Recording, Stretch, open_recording
+from nasion.daemon.protocol.frames import Frame, strip_pictures
+from nasion.daemon.protocol.wire import Buffer, as_text, encode
+from nasion.daemon.recording import REPLAYED_SUFFIXES, SUFFIX
+from nasion.daemon.recording.foreign import ForeignRecording, open_foreign
+from nasion.daemon.recording.reader import ChunkPlace, ForeignFileError, Recorded, Recording, open_recording
 from nasion.drivers.capture import Capture, Content, RawDepth
 from nasion.drivers.scan_files import load_scan_file
 from nasion.pipeline.camera import Camera
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.support.files import natural_key
+from nasion.pipeline.support.files import file_errors, natural_key
 
 FILES_SOURCE_ID = "files"
 
 
 @dataclass(frozen=True)
 class Cue:
-    """A frame that first came `at` this time, and is due `position_s` into the replay. It may have had a result."""
+    """A frame to play, `position_s` into the replay.
+
+    `at` is when it first came, and `recorded` the result that it got then. `mirrored` and `pictures` are as in `Frame`.
+    """
 
     at: float
     position_s: float
     source_id: str
     capture: Capture
     recorded: Result | None = None
+    mirrored: bool = False
+    pictures: bool = True
+
+    def packed(self) -> tuple[Frame, Sequence[Buffer]]:
+        """The frame as it travels to a station."""
+        capture = self.capture
+        layout, buffers = pack(capture.content)
+        frame = Frame(self.source_id, capture.frame_id, capture.captured_at, layout, as_text(capture.name))
+        frame.tracked = capture.tracked
+        frame.mirrored = self.mirrored
+        frame.pictures = self.pictures
+        return frame, buffers if self.pictures else strip_pictures(frame, buffers)
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Seconds from the first frame, and the sources to play; all if none is named."""
+    """What to play: a range in seconds from the first frame, and the sources, which are all if none is named."""
 
     start_s: float = 0.0
     end_s: float = math.inf
@@ -47,15 +64,18 @@ class Selection:
 
 @dataclass(frozen=True)
 class _Piece:
+    """A stretch of the time line that is loaded as one: a chunk, a scan file or another program's recording."""
+
     start_s: float
     end_s: float
-    frames: float
-    load: Callable[[], list[Cue]]
+    frames: int
+    load: Callable[[], Iterable[Cue]]
 
 
 class Playlist:
-    """Scan files are timed by when they were written or, given `stream_rate`, are that many frames a second.
+    """The frames in some recordings, scan files and folders.
 
+    Scan files are timed by when they were written or, given `stream_rate`, are that many frames a second.
     `notes` are remarks for the user, and `faults` the parts that could not be played.
     """
 
@@ -65,25 +85,32 @@ class Playlist:
         self.notes: list[str] = []
         self.faults: list[str] = []
         self.has_scan_files = False
-        self._selection, self._reading, self._stream_rate = selection, reading, stream_rate
+        self.has_foreign_recordings = False
+        self._selection = selection
+        self._reading = reading
+        self._stream_rate = stream_rate
         self._pieces: list[_Piece] = []
         self._last_at: float | None = None
         self._stream_began: float | None = None
         self._stream_frames = 0
-        for path in paths:
-            for entry in self._entries(path):
-                self._add_recording(entry) if isinstance(entry, Recording) else self._add_file(entry)
+        for entry in (entry for path in paths for entry in self._entries(path)):
+            if isinstance(entry, Recording):
+                self._add_recording(entry)
+            elif isinstance(entry, ForeignRecording):
+                self._add_foreign(entry)
+            else:
+                self._add_file(entry)
         self.length_s = self._pieces[-1].end_s if self._pieces else 0.0
         self._pieces = [p for p in self._pieces if p.end_s >= selection.start_s and p.start_s <= selection.end_s]
 
     @property
     def frames(self) -> int:
         """At most this many are played."""
-        return math.ceil(sum(piece.frames for piece in self._pieces))
+        return sum(piece.frames for piece in self._pieces)
 
     def cues(self, rounds: int | None = 1) -> Iterator[Cue]:
-        """Played that many times, or with None for ever. Refuses at once if there is nothing to play."""
-        first_round = self._round()
+        """The frames, that many times over or with None for ever. Refuses at once if there is nothing to play."""
+        first_round = self.one_round()
         if (first := next(first_round, None)) is None:
             chosen = f" of {', '.join(self._selection.sources)}" if self._selection.sources else ""
             nothing = f"there is no frame{chosen} to play in that range; the whole lasts {self.length_s:.1f} s"
@@ -93,97 +120,131 @@ class Playlist:
     def _later_rounds(self, rounds: int | None) -> Iterator[Cue]:
         for _ in itertools.count(1) if rounds is None else range(1, rounds):
             cue = None
-            for cue in self._round():
+            for cue in self.one_round():
                 yield cue
             if cue is None:
                 return
 
-    def _round(self) -> Iterator[Cue]:
+    def one_round(self) -> Iterator[Cue]:
+        """The selected frames, once. A part that cannot be read is added to `faults`."""
         chosen = self._selection
         for piece in self._pieces:
             try:
-                cues = piece.load()
+                for cue in itertools.takewhile(lambda cue: cue.position_s <= chosen.end_s, piece.load()):
+                    if cue.position_s >= chosen.start_s and (not chosen.sources or cue.source_id in chosen.sources):
+                        yield cue
             except NasionError as error:
-                self.faults += [] if str(error) in self.faults else [str(error)]
-                continue
-            for cue in cues:
-                in_range = chosen.start_s <= cue.position_s <= chosen.end_s
-                if in_range and (not chosen.sources or cue.source_id in chosen.sources):
-                    yield cue
+                if str(error) not in self.faults:
+                    self.faults.append(str(error))
 
-    def _entries(self, path: Path) -> list[Recording | Path]:
-        """A folder's recordings go by time, and its scans by name, with numbers in their own order."""
+    def _entries(self, path: Path) -> list[Recording | ForeignRecording | Path]:
+        """What a path holds. A folder's recordings go by time, and then its scans by name."""
         if not path.is_dir():
-            return [open_recording(path) if path.suffix.lower() == SUFFIX else path]
-        scans, recordings = sorted(scan_files(path), key=natural_key), []
-        files = sorted(path.rglob("[!.]*.[mM][cC][aA][pP]"))
+            return [self._opened(path) if path.suffix.lower() in REPLAYED_SUFFIXES else path]
+        scans = sorted(scan_files(path), key=natural_key)
+        files = sorted(file for file in path.rglob("[!.]*") if file.suffix.lower() in REPLAYED_SUFFIXES)
         if not scans and not files:
             raise NasionError(f"{path} holds neither recordings nor scan files")
+        recordings = []
         for file in files:
             try:
-                recordings.append(open_recording(file))
+                recordings.append(self._opened(file))
             except NasionError as error:
                 self.faults.append(str(error))
-        recordings.sort(key=lambda recording: recording.stretches[0].first_at if recording.stretches else 0)
-        return [*recordings, *map(Path, scans)]
+        return [*sorted(recordings, key=_start_of), *map(Path, scans)]
+
+    def _opened(self, path: Path) -> Recording | ForeignRecording:
+        if path.suffix.lower() == SUFFIX:
+            with suppress(ForeignFileError):
+                return open_recording(path)
+        return open_foreign(path, self._reading)
 
     def _add_recording(self, recording: Recording) -> None:
         if recording.damage:
             self.faults.append(recording.damage)
         elif not recording.finished:
             self.notes.append(f"{recording.path} was not closed, so it ends with the last part that was written whole")
-        for stretch in recording.stretches:
-            start_s = self._place(stretch.first_at, stretch.last_at)
-            end_s = start_s + max(stretch.last_at - stretch.first_at, 0)
-            self._pieces.append(_Piece(start_s, end_s, stretch.frames, partial(_recorded_cues, stretch, start_s)))
+        for chunk in recording.chunks:
+            start_s = self._place(chunk.first_at, chunk.last_at)
+            end_s = start_s + max(chunk.last_at - chunk.first_at, 0)
+            self._pieces.append(_Piece(start_s, end_s, chunk.frames, partial(self._recorded_cues, chunk, start_s)))
+
+    def _add_foreign(self, recording: ForeignRecording) -> None:
+        self.has_foreign_recordings = True
+        self.notes += recording.notes
+        # Its frames' times are not known until it is played, so it starts where the last piece ends.
+        start_s = self._pieces[-1].end_s if self._pieces else 0.0
+        self._last_at = math.inf
+        load = partial(self._foreign_cues, recording, start_s)
+        self._pieces.append(_Piece(start_s, start_s + recording.duration_s, recording.frames, load))
 
     def _add_file(self, path: Path) -> None:
         try:
-            at = max(path.stat().st_mtime, 0)
-        except OSError as error:
-            self.faults.append(f"{path}: {error.strerror}")
+            with file_errors(path):
+                at = max(path.stat().st_mtime, 0)
+        except NasionError as error:
+            self.faults.append(str(error))
             return
         if self._stream_rate:
             self._stream_began = at if self._stream_began is None else self._stream_began
             at = self._stream_began + self._stream_frames / self._stream_rate
             self._stream_frames += 1
-        self.has_scan_files, position_s = True, self._place(at, at)
+        self.has_scan_files = True
+        position_s = self._place(at, at)
         self._pieces.append(_Piece(position_s, position_s, 1, partial(self._file_cues, path, at, position_s)))
 
     def _place(self, first_at: float, last_at: float) -> float:
-        """Where the next piece starts. Time that runs backwards stands still."""
+        """Where a piece with these times starts. If it is older than the last piece, it follows without a pause."""
         position_s = self._pieces[-1].end_s + max(first_at - self._last_at, 0) if self._last_at is not None else 0.0
         self._last_at = last_at
         return position_s
 
+    def _cue(self, at: float, position_s: float, source_id: str, capture: Capture) -> Cue:
+        return Cue(at, position_s, source_id, capture, None, self._reading.mirrored, self._reading.pictures)
+
     def _file_cues(self, path: Path, at: float, position_s: float) -> list[Cue]:
-        content = load_scan_file(path, self._reading.units, self._reading.view, self._reading.intrinsics)
+        reading = self._reading
+        content = load_scan_file(path, reading.units, reading.view, reading.intrinsics, reading.pictures)
         capture = Capture(content, str(path), captured_at=at, origin="replay", tracked=bool(self._stream_rate))
-        return [Cue(at, position_s, FILES_SOURCE_ID, capture)]
+        return [self._cue(at, position_s, FILES_SOURCE_ID, capture)]
+
+    def _foreign_cues(self, recording: ForeignRecording, start_s: float) -> Iterator[Cue]:
+        first_at = None
+        for source_id, capture in recording.captures():
+            at = capture.captured_at
+            first_at = at if first_at is None else first_at
+            yield self._cue(at, start_s + min(max(at - first_at, 0), recording.duration_s), source_id, capture)
+
+    def _recorded_cues(self, chunk: ChunkPlace, start_s: float) -> Iterator[Cue]:
+        for recorded in chunk.load():
+            frame = recorded.frame
+            yield Cue(
+                recorded.at,
+                start_s + recorded.at - chunk.first_at,
+                frame.source_id,
+                Capture(_content(recorded), frame.name, frame.frame_id, frame.captured_at, "replay", frame.tracked),
+                recorded.result,
+                frame.mirrored or self._reading.mirrored,
+                frame.pictures and self._reading.pictures,
+            )
 
 
 def frame_message(cue: Cue) -> bytes:
-    """The cue as a recording holds it."""
-    sent, (layout, buffers) = cue.capture, pack(cue.capture.content)
-    name = as_text(sent.name)
-    return encode(Frame(cue.source_id, sent.frame_id, sent.captured_at, layout, name, tracked=sent.tracked), buffers)
+    """The message from which a cue is recorded."""
+    return encode(*cue.packed())
 
 
-def _recorded_cues(stretch: Stretch, start_s: float) -> list[Cue]:
-    cues = []
-    for recorded in stretch.load():
-        frame = recorded.frame
-        capture = Capture(_content(recorded), frame.name, frame.frame_id, frame.captured_at, "replay", frame.tracked)
-        cues.append(
-            Cue(recorded.at, start_s + recorded.at - stretch.first_at, frame.source_id, capture, recorded.result)
-        )
-    return cues
+def _start_of(recording: Recording | ForeignRecording) -> float:
+    if isinstance(recording, ForeignRecording):
+        return recording.written_at - recording.duration_s
+    return recording.chunks[0].first_at if recording.chunks else 0.0
 
 
 def _content(recorded: Recorded) -> Content:
-    """A camera's own picture is sent on as it is, which is half the bytes."""
-    layout = recorded.frame.layout
+    """A recorded frame's scan. A camera's 16-bit depth is sent on as it is, which is half the bytes."""
+    layout, buffers = recorded.frame.layout, recorded.buffers
     if isinstance(layout, DepthLayout) and layout.dtype == "uint16" and layout.transform is None:
-        depth = np.frombuffer(recorded.buffers[0], "<u2").reshape(layout.rows, layout.columns)
-        return RawDepth(depth, layout.mm_per_unit, Camera(layout.fx, layout.fy, layout.cx, layout.cy))
-    return unpack(layout, recorded.buffers)
+        depth = np.frombuffer(buffers[0], "<u2").reshape(layout.rows, layout.columns)
+        picture = unpack_picture(layout.picture, buffers[1]) if layout.picture else None
+        return RawDepth(depth, layout.mm_per_unit, Camera(layout.fx, layout.fy, layout.cx, layout.cy), picture)
+    return unpack(layout, buffers)

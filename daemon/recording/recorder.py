@@ -7,8 +7,11 @@ from pathlib import Path
 import structlog
 
 from nasion.daemon.client.connection import Client, UnreachableError
+from nasion.daemon.client.cursor import Cursor
+from nasion.daemon.client.follower import PAGE_EVENTS, JournalFollower
 from nasion.daemon.protocol.events import Result
-from nasion.daemon.protocol.requests import NoteCopy, Read, Tap, Tapped
+from nasion.daemon.protocol.maintenance import NoteCopy
+from nasion.daemon.protocol.requests import Read, Tap, Tapped
 from nasion.daemon.protocol.wire import Buffer, as_text
 
 log = structlog.get_logger()
@@ -16,21 +19,24 @@ WAIT_S = 0.2
 
 
 class Recorder:
-    """Begins at the station's next result. `missed` counts the results whose frames it did not get."""
+    """Fetches each frame with its result, from the station's next result on.
+
+    `missed` counts the results whose frames it did not get.
+    """
 
     def __init__(self, client: Client, sources: Collection[str] = ()) -> None:
-        self._client, self._sources = client, sources
+        self._client = client
+        self._sources = sources
         self.missed = 0
-        self._notes: list[str] = []
+        self._unsent_notes: list[str] = []
         self._away = False
-        # The bus holds frames only once it has been asked for them, so the asking comes first.
+        # The bus holds frames only once it has been asked for one, so that comes before taking a place in the journal.
         client.ask(Tap(client.read(None, limit=0).head, wait=0))
-        page = client.read(None, limit=0)
-        self._after, self._journal_id = page.head, page.journal_id
+        self._follower = JournalFollower.from_now(client)
 
     def note_file(self, path: Path) -> None:
         """Have the station remember a file or folder, so that `people forget` can name it."""
-        self._notes.append(as_text(str(path.absolute())))
+        self._unsent_notes.append(as_text(str(path.absolute())))
         with suppress(UnreachableError):
             self._send_notes()
 
@@ -38,14 +44,14 @@ class Recorder:
         """The next frame's message and its result. None if none came in time, or it was another source's."""
         try:
             if self._away:
-                self._find_place()
+                self._check_journal()
             self._send_notes()
             reply, buffers = self._client.exchange(Tap(self._after, wait=wait_s))
             if not isinstance(reply, Tapped):
-                self._find_place()
+                self._check_journal()
                 return None
-            self._count_missed(reply.result.seq)
-            self._after = reply.result.seq
+            self._count_missed(reply.result.seq - 1)
+            self._move_to(reply.result.seq)
             return (buffers[0], reply.result) if self._is_wanted(reply.result) else None
         except UnreachableError:
             if not self._away:
@@ -56,36 +62,45 @@ class Recorder:
     def rest(self) -> Iterator[tuple[Buffer, Result]]:
         """The frames that have their results by now, so that stopping leaves none of them out."""
         with suppress(UnreachableError):
-            head, before = self._find_place(), -1
+            head = self._check_journal()
+            before = -1
             while before < self._after < head:
                 before = self._after
                 if pair := self.next(wait_s=0):
                     yield pair
-            self._count_missed(head + 1)
+            self._count_missed(head)
+
+    @property
+    def _after(self) -> int:
+        return self._follower.cursor.after or 0
+
+    def _move_to(self, seq: int) -> None:
+        self._follower.cursor = Cursor(seq, self._follower.cursor.journal_id)
 
     def _send_notes(self) -> None:
-        while self._notes:
-            self._client.ask(NoteCopy("recording", self._notes[0]))
-            del self._notes[0]
+        while self._unsent_notes:
+            self._client.ask(NoteCopy("recording", self._unsent_notes[0]))
+            del self._unsent_notes[0]
 
     def _is_wanted(self, result: Result) -> bool:
         return not self._sources or result.source_id in self._sources
 
-    def _find_place(self) -> int:
-        """The station's newest number. One that was restored, or began again, counts afresh."""
+    def _check_journal(self) -> int:
+        """Give the station's newest number. If it has another journal, as after a restore, go on from there."""
         page = self._client.ask(Read(limit=0), WAIT_S if self._away else None)
-        if page.journal_id != self._journal_id:
-            self._after, self._journal_id = page.head, page.journal_id
+        if page.journal_id != self._follower.cursor.journal_id:
+            self._follower = JournalFollower(Cursor(page.head, page.journal_id))
         self._away = False
-        return int(page.head)
+        return page.head
 
-    def _count_missed(self, seq: int) -> None:
-        """The journal tells what lay before this number: the bus's own count does not outlive a restart."""
-        after, missed = self._after, 0
-        while after < seq - 1:
-            page = self._client.read(after, limit=min(seq - 1 - after, 1000))
-            missed += sum(isinstance(e, Result) and e.seq < seq and self._is_wanted(e) for e in page.events)
-            after = page.cursor if page.events else seq
+    def _count_missed(self, last: int) -> None:
+        """Count the results up to this number that were not fetched. Only the journal knows them after a restart."""
+        missed = 0
+        while (before := self._after) < last:
+            events = self._follower.read(self._client, limit=min(last - before, PAGE_EVENTS))
+            missed += sum(isinstance(e, Result) and e.seq <= last and self._is_wanted(e) for e in events)
+            if self._after <= before:
+                break
         if missed:
-            log.warning("frames are missing from the recording", count=missed, before_seq=seq)
+            log.warning("frames are missing from the recording", count=missed, up_to_seq=last)
         self.missed += missed

@@ -1,4 +1,4 @@
-"""Writing recordings. A chunk holds whole pairs of a frame and its result, and can be read without any other."""
+"""Writing recordings. A chunk holds all messages of each of its frames, and can be read without any other."""
 
 import itertools
 import os
@@ -6,17 +6,16 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import msgspec
 from mcap.writer import Writer
 
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.protocol.wire import Buffer
 from nasion.daemon.recording import FORMAT_NAME, FORMAT_VERSION, SUFFIX
+from nasion.daemon.recording.topics import messages_of, schema_of
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.support.files import file_errors
 from nasion.pipeline.support.ownership import make_private_folder
@@ -24,14 +23,14 @@ from nasion.pipeline.support.ownership import make_private_folder
 FLUSH_AFTER_S = 0.5
 CHUNK_BYTES = 4 << 20
 ROTATE_BYTES = 1 << 30
-# Above the station's own reserve, so that a recording never stops the intake of scans.
+# This is above the station's own reserve, so that a recording never stops the intake of scans.
 KEEP_FREE_BYTES = 500 << 20
 
 
 class RecordingWriter:
-    """`target` is a file ending in .mcap or else a folder. Nothing is ever overwritten.
+    """Writes frames to `target`, which is a file ending in .mcap or else a folder. Nothing is ever overwritten.
 
-    A new file is begun past `rotate_bytes`, and told to `on_file`. With `keep`, only that many of these files stay.
+    A new file is begun past `rotate_bytes`, and passed to `on_file`. With `keep`, only the newest that many stay.
     """
 
     def __init__(
@@ -41,24 +40,29 @@ class RecordingWriter:
         keep: int | None = None,
         on_file: Callable[[Path], None] = lambda path: None,
     ) -> None:
-        self._paths, self._rotate_bytes, self._keep, self._on_file = _paths(target), rotate_bytes, keep, on_file
+        self._paths = _paths(target)
+        self._rotate_bytes = rotate_bytes
+        self._keep = keep
+        self._on_file = on_file
         self.files: list[Path] = []
         self.frames = 0
-        self._logged_ns = self._held_bytes = 0
+        self._logged_ns = 0
         self._sync_at = 0.0
         self._begin()
 
     def add(self, frame: Buffer, result: Result, at: float | None = None) -> None:
-        """`frame` is the frame's message. It is timed `at` its arrival in the station unless told otherwise."""
+        """Record a frame's message with its result. `at` is its time in the file, by default when it was received."""
         if self._file.tell() >= self._rotate_bytes and self._channels:
             self.close()
             self._begin()
-        # Results come in the order that they were finished, and MCAP's readers sort by time.
+        # MCAP's readers sort by time, so times only rise. A frame's messages are also known by sharing one time.
         self._logged_ns = max(self._logged_ns + 1, int((result.received_at if at is None else at) * 1e9))
-        messages: tuple[Any, bytes] = frame, msgspec.json.encode(result)
-        for channel, data in zip(self._channels_of(result.source_id), messages, strict=True):
-            self._mcap.add_message(channel, self._logged_ns, data, int(result.captured_at * 1e9), result.seq % 2**32)
-        self.frames, self._held_bytes = self.frames + 1, self._held_bytes + len(frame)
+        captured_ns = min(int(result.captured_at * 1e9), 2**64 - 1)
+        for message in messages_of(frame, result):
+            channel = self._channel(f"/{result.source_id}/{message.name}", message.schema)
+            self._mcap.add_message(channel, self._logged_ns, message.data, captured_ns, result.seq % 2**32)
+            self._held_bytes += len(message.data)
+        self.frames += 1
         self._sync_at = self._sync_at or time.monotonic() + FLUSH_AFTER_S
         if self._held_bytes >= CHUNK_BYTES:
             self._write_chunk()
@@ -98,22 +102,23 @@ class RecordingWriter:
             self._mcap.start(library=f"nasion {version('nasion')}")
             self._mcap.add_metadata(FORMAT_NAME, {"format_version": str(FORMAT_VERSION)})
             self._mcap.flush()
-        self._channels: dict[str, tuple[int, int]] = {}
-        self._schema, self._held_bytes, self._sync_at = 0, 0, 0.0
+        self._channels: dict[str, int] = {}
+        self._schemas: dict[str, int] = {}
+        self._held_bytes = 0
+        self._sync_at = 0.0
         self.files.append(path)
         self._on_file(path)
         while self._keep and len(self.files) > self._keep:
             with file_errors(oldest := self.files.pop(0)):
                 oldest.unlink(missing_ok=True)
 
-    def _channels_of(self, source_id: str) -> tuple[int, int]:
-        if source_id not in self._channels:
-            self._schema = self._schema or self._mcap.register_schema("nasion.Result", "jsonschema", _result_schema())
-            self._channels[source_id] = (
-                self._mcap.register_channel(f"/{source_id}/frames", FORMAT_NAME, 0),
-                self._mcap.register_channel(f"/{source_id}/results", "json", self._schema),
-            )
-        return self._channels[source_id]
+    def _channel(self, topic: str, schema: str) -> int:
+        if topic not in self._channels:
+            schema_encoding, text, message_encoding = schema_of(schema)
+            if schema not in self._schemas:
+                self._schemas[schema] = self._mcap.register_schema(schema, schema_encoding, text)
+            self._channels[topic] = self._mcap.register_channel(topic, message_encoding, self._schemas[schema])
+        return self._channels[topic]
 
     def _write_chunk(self) -> None:
         with file_errors(self.files[-1]):
@@ -135,9 +140,3 @@ def _check_space(file: Path) -> None:
     with file_errors(file):
         if shutil.disk_usage(file.parent).free < KEEP_FREE_BYTES:
             raise NasionError(f"{file}: recording has stopped, since less than {KEEP_FREE_BYTES >> 20} MB is free")
-
-
-@cache
-def _result_schema() -> bytes:
-    schema = msgspec.json.schema(Result)
-    return msgspec.json.encode({**schema["$defs"].pop("Result"), "$defs": schema["$defs"]})

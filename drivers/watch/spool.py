@@ -225,10 +225,6 @@ def discard_copies(folder: Path, is_unwanted: Callable[[str], bool]) -> int:
     return kept
 
 
-def discard_waiting(folder: Path, is_unwanted: Callable[[str], bool]) -> None:
-    discard_copies(folder, is_unwanted)
-
-
 def _write(path: Path, entry: Entry, file: ScanFile) -> bool:
     part = path.with_suffix(".part")
     try:

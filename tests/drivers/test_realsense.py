@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from benchmarks.rig import NASION, laser_scan, results_of, running, until
+from nasion.daemon.batch.inputs import ReadOptions
+from nasion.daemon.recording.playlist import Playlist, Selection
 from nasion.pipeline import Camera, NasionError
 from tests.support.software_camera import START_MS, SoftwareCamera, depth_of, rs
 from tests.support.stations import head
@@ -229,3 +231,11 @@ def test_a_recording_brings_its_colour_pictures(tmp_path, suffix):
         scans = [capture.content for capture in played(source)]
     assert [(scan.depth[0, 0], *scan.picture.pixels[0, 0]) for scan in scans] == [(n, n, 0, 0) for n in (1, 2, 3)]
     assert (scans[0].picture.camera, scans[0].picture.from_depth) == (COLOUR_LENS, pytest.approx(FROM_DEPTH, abs=1e-3))
+
+
+def test_replay_takes_both_kinds_of_recording(tmp_path):
+    for file in BAG, colour_camera().record(tmp_path / "a.db3", map(flat, (1, 2, 3)), map(red, (1, 2, 3))):
+        cues = list(Playlist([file], Selection(), ReadOptions()).cues())
+        assert [(cue.source_id, cue.capture.content.picture.pixels[0, 0, 0]) for cue in cues] == [
+            ("realsense", number) for number in (1, 2, 3)
+        ]

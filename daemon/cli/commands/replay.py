@@ -1,5 +1,6 @@
 """`nasion replay`."""
 
+import dataclasses
 import math
 import os
 from collections.abc import Iterator
@@ -16,33 +17,34 @@ from nasion.daemon.batch.runner import with_progress
 from nasion.daemon.cli import options
 from nasion.daemon.cli.commands import station
 from nasion.daemon.cli.galleries import existing_gallery, gallery_folder
+from nasion.daemon.cli.method_options import MethodName
 from nasion.daemon.cli.output import REFUSED, print_lines
 from nasion.daemon.cli.replay_output import ReplayPrinter
 from nasion.daemon.cli.station_options import running_station
 from nasion.daemon.client.address import Address
 from nasion.daemon.launch import interrupt_on_signals, quietly_launched, throwaway_state
-from nasion.daemon.maintenance import erasure
-from nasion.daemon.protocol.requests import NoteCopy
-from nasion.daemon.protocol.wire import as_text
 from nasion.daemon.recording import SUFFIX
 from nasion.daemon.recording.player import Pace, Player
 from nasion.daemon.recording.playlist import Playlist, Selection, frame_message
 from nasion.daemon.recording.writer import RecordingWriter
 from nasion.daemon.settings.model import JournalSettings, Settings, load_settings
-from nasion.pipeline.calibration import DETECTORS, VERIFIERS
+from nasion.daemon.storage.copies import note_copy
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.database import FILE_NAME
+from nasion.pipeline.methods import DETECTION, VERIFICATION
 
 INTERRUPTED = 130
 
 
 class Amount(click.ParamType):
-    """A number from `least` up; `max` is without end. `clock` also allows M:S and H:M:S."""
+    """An option's number, from `least` up. `max` is infinity. `clock` also allows M:S and H:M:S."""
 
     name = "number"
 
     def __init__(self, least: float, example: str, clock: bool = False) -> None:
-        self._least, self._example, self._clock = least, example, clock
+        self._least = least
+        self._example = example
+        self._clock = clock
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         text = "inf" if value == "max" else str(value).removesuffix("s" if self._clock else "x")
@@ -86,10 +88,11 @@ SECONDS = Amount(0, "a time such as 90 or 1:30", clock=True)
     help="Scan files are a camera's frames, this many a second: track their faces.",
 )
 @click.option("--compare", is_flag=True, help="List what differs from the recorded results; exit with 1 if any does.")
+@click.option("--scores", is_flag=True, help="Compare, and show each face's recorded and new scores side by side.")
 @click.option("--save", type=options.FILE, metavar="FILE.mcap", help="Record the frames with their new results.")
 @click.option("--publish", is_flag=True, help="Send to the running station, marked as a replay.")
-@click.option("--detector", "detection", type=click.Choice(DETECTORS), help="Finds faces.  [default: the station's]")
-@click.option("--method", "verification", type=click.Choice(VERIFIERS), help="Names them.  [default: the station's]")
+@click.option("--detector", "detection", type=MethodName(DETECTION), help="Finds faces.  [default: the station's]")
+@click.option("--method", "verification", type=MethodName(VERIFICATION), help="Names them.  [default: the station's]")
 @click.option(
     "--false-accept-rate", type=click.FloatRange(0, 0.1, min_open=True), metavar="RATE", help="[default: the station's]"
 )
@@ -110,6 +113,7 @@ def replay(
     repeat: int,
     stream_rate: float | None,
     compare: bool,
+    scores: bool,
     save: Path | None,
     publish: bool,
     jobs: int | None,
@@ -122,22 +126,29 @@ def replay(
 ) -> None:
     """Run recordings, scan files or folders of either again.
 
+    A recording is nasion's own .mcap, a ROS bag (.mcap, .db3 or .bag), or a RealSense .db3 or .bag.
+
     They go through a throwaway station with your station's gallery and methods, which leaves your journal alone.
     """
     recognition = {name: value for name, value in recognition.items() if value is not None}
+    compare = compare or scores
     if publish and (recognition or gallery or jobs):
         raise click.UsageError("with --publish the running station's own methods, gallery and workers are used")
     if save and save.suffix.lower() != SUFFIX:
         raise click.UsageError(f"--save takes a file that ends in {SUFFIX}")
     settings = load_settings(config, state, gallery)
     settings = replace(settings, recognition=replace(settings.recognition, **recognition))
+    reading = dataclasses.replace(reading, pictures=reading.pictures and settings.pictures)
     playlist = Playlist(paths, Selection(start, end, sources), reading, stream_rate)
-    if compare and playlist.has_scan_files:
-        raise NasionError("scan files hold no results to compare with: first replay them with --save FILE.mcap")
-    cues, pace = playlist.cues(None if loop else repeat), Pace(speed or (1.0 if publish else math.inf), longest_pause)
+    if compare and (playlist.has_scan_files or playlist.has_foreign_recordings):
+        what = "scan files" if playlist.has_scan_files else "recordings of ROS and RealSense"
+        raise NasionError(f"{what} hold no results to compare with: first replay them with --save FILE.mcap")
+    cues = playlist.cues(None if loop else repeat)
+    pace = Pace(speed or (1.0 if publish else math.inf), longest_pause)
     if playlist.notes:
         print_lines(playlist.notes, err=True)
-    report, interrupted = ReplayPrinter(as_json, compare), False
+    report = ReplayPrinter(as_json, compare, scores)
+    interrupted = False
     interrupt_on_signals()
     try:
         with ExitStack() as stack:
@@ -152,7 +163,7 @@ def replay(
     except KeyboardInterrupt:
         interrupted = not loop
     print_lines([*playlist.faults, report.summary()], err=True)
-    refused = playlist.faults or (report.rejected and playlist.has_scan_files)
+    refused = playlist.faults or (report.rejected and (playlist.has_scan_files or playlist.has_foreign_recordings))
     raise click.exceptions.Exit(INTERRUPTED if interrupted else REFUSED if refused else int(report.changed > 0))
 
 
@@ -164,7 +175,7 @@ def _running(settings: Settings) -> Iterator[Address]:
 
 @contextmanager
 def _throwaway(like: Settings, workers: int) -> Iterator[Address]:
-    """It reads the gallery in place: a copy would be one more that forgetting cannot reach."""
+    """Start a station for this replay. It reads the gallery in place, since forgetting could not reach a copy."""
     gallery: Path | None = gallery_folder(like.state, like.gallery)
     if like.gallery or os.access(like.folder.gallery / FILE_NAME, os.F_OK):
         existing_gallery(like.state, like.gallery).close()
@@ -174,14 +185,17 @@ def _throwaway(like: Settings, workers: int) -> Iterator[Address]:
     with throwaway_state("replay") as state:
         journal = JournalSettings(keep_events=100_000, keep_pictures_minutes=0, keep_free_mb=0)
         own = Settings(
-            state=state, gallery=gallery and gallery.absolute(), recognition=like.recognition, journal=journal
+            state=state,
+            gallery=gallery and gallery.absolute(),
+            pictures=like.pictures,
+            recognition=like.recognition,
+            journal=journal,
         )
         with quietly_launched(replace(own, workers=replace(like.workers, count=workers))) as address:
             yield address
 
 
 def _note(settings: Settings, file: Path) -> None:
-    """A saved replay holds the gallery's names, so the station is to name it when somebody is forgotten."""
-    if settings.folder.journal.exists():
-        copy = NoteCopy("recording", as_text(str(file.absolute())))
-        erasure.at_station(settings.folder, copy, lambda journal: erasure.note_copy(journal, copy))
+    """Have `people forget` list a saved replay, since it holds faces and names."""
+    if settings.folder.path.exists():
+        note_copy(settings.folder, "recording", file)

@@ -3,11 +3,13 @@
 import math
 import os
 import pty
+import re
 import signal
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager, suppress
 
+import numpy as np
 import pytest
 
 from benchmarks.rig import NASION, enrol_people, laser_scan, results_of, until
@@ -15,14 +17,17 @@ from nasion.daemon import Publisher
 from nasion.daemon.batch.inputs import ReadOptions
 from nasion.daemon.client.sender import Sender
 from nasion.daemon.launch import launched
-from nasion.daemon.protocol.requests import FollowGallery
 from nasion.daemon.recording.player import Pace, Player
 from nasion.daemon.recording.playlist import Playlist, Selection
 from nasion.daemon.recording.reader import open_recording
+from nasion.daemon.recording.scans import read_recording
 from nasion.daemon.settings.model import Settings, WorkerSettings
+from nasion.daemon.storage.copies import noted_copies
+from nasion.daemon.storage.state_folder import StateFolder
 from nasion.drivers import write_scan
 from nasion.drivers.capture import Capture
 from tests.support.commands import nasion
+from tests.support.ros_bags import BagWriter
 from tests.support.stations import head
 from tests.support.stored import RECORDING_VERSION_1
 
@@ -51,7 +56,7 @@ def person(row):
 
 
 def lasting(row):
-    return {key: value for key, value in row.items() if key not in ("seq", "time", "received_at", "work_ms")}
+    return {key: value for key, value in row.items() if key not in ("seq", "time", "received_at", "made_at", "work_ms")}
 
 
 @pytest.fixture(scope="module")
@@ -74,11 +79,11 @@ def day(default_station, tmp_path_factory):
     return folder / "day.mcap"
 
 
-def test_a_recording_holds_the_journals_results_and_the_files_own_bytes(day, client):
+def test_a_recording_holds_the_journals_results_and_the_files_own_bytes(day, client, default_station):
     recorded = list(open_recording(day))
     assert [r.result for r in recorded] == results_of(client, recorded[0].result.seq - 1)[:6]
     assert recorded[0].buffers[0] == day.with_name("whole.wrl").read_bytes()
-    assert f"recording {day}" in client.ask(FollowGallery()).copies
+    assert f"recording {day}" in noted_copies(StateFolder(default_station.state))
 
 
 def test_replays_give_the_same_results_and_leave_nothing_behind(day, default_station, client, tmp_path, monkeypatch):
@@ -106,6 +111,28 @@ def test_comparing_is_silent_until_something_has_changed(day, default_station, t
         (name, ["identity"], "sim-02") for name in "23"
     ]
     assert "2 of 6 frames changed: 2 identity." in changed.stderr
+
+
+def test_two_methods_scores_are_shown_side_by_side(day, default_station):
+    options = "--state", default_station.state, "--method", "conde", "--scores", "--source", "vivid"
+    done = subprocess.run([*NASION, "replay", day, *options], capture_output=True, text=True, check=False)
+    recorded = next(iter(open_recording(day))).result.faces[0].identity.candidates[0].score
+    assert re.search(rf"sim-01: recorded +{recorded:.2f} \(default\) +now +-?\d+\.\d\d \(conde\)", done.stdout)
+
+
+def test_a_ros_bag_is_replayed_and_saved_with_its_pictures(default_station, tmp_path):
+    scans = [laser_scan(2, take=take) for take in range(3)]
+    grey = np.full((200, 200, 3), 90, np.uint8)
+    with BagWriter(tmp_path / "robot") as bag:
+        for number, scan in enumerate(scans):
+            bag.image("/head/depth/image_raw", scan.depth_mm / np.float32(1000), "32FC1", number / 30)
+            bag.image("/head/color/image_raw", grey, "rgb8", number / 30)
+            bag.camera_info("/head/depth/camera_info", scan.camera, (200, 200))
+    saved = tmp_path / "saved.mcap"
+    rows = nasion("replay", tmp_path / "robot", "--state", default_station.state, "--json", "--save", saved).rows
+    assert [(row["source_id"], person(row), row["faces"][0]["track"]) for row in rows] == [("head", "sim-02", 1)] * 3
+    assert [(recorded.scan.picture.pixels == grey).all() for recorded in read_recording(saved)] == [True] * 3
+    assert "no results to compare with" in nasion("replay", tmp_path / "robot", "--compare", status=2).stderr
 
 
 def test_a_folder_can_be_saved_as_a_baseline_for_another_method(day, default_station, tmp_path):

@@ -23,7 +23,7 @@ from nasion.daemon.protocol.events import Methods, Result
 from nasion.daemon.protocol.frames import Frame
 from nasion.daemon.protocol.wire import encode
 from nasion.daemon.recording import writer as writing
-from nasion.daemon.recording.compare import changes
+from nasion.daemon.recording.compare import Scores, changes, scores
 from nasion.daemon.recording.playlist import Playlist, Selection
 from nasion.daemon.recording.reader import open_recording
 from nasion.daemon.recording.writer import RecordingWriter
@@ -93,7 +93,9 @@ def test_the_documented_examples_run(tmp_path):
     said = [
         subprocess.check_output([sys.executable, "-c", c], cwd=tmp_path, text=True) for c in examples("recording.md")
     ]
+    assert said[0].splitlines()[3:] == ["wall.png 0"]
     assert [text.splitlines()[:3] for text in said] == [
+        ["1 1", "wall 0", "mesh 0"],
         ["1 1", "wall 0", "mesh 0"],
         ["1 RangeImage", "wall RangeImage", "mesh Mesh"],
     ]
@@ -136,10 +138,10 @@ def test_a_disk_that_runs_short_ends_the_recording_with_a_whole_file(tmp_path, m
 
 @given(st.floats(0, 1), st.sampled_from([0, 4096]))
 def test_a_file_cut_anywhere_gives_the_frames_before_the_cut(five, share, zeros):
-    data, stretches = five.read_bytes(), open_recording(five).stretches
-    length = stretches[0].offset - 9 + int(share * (stretches[-1].offset + 600 - stretches[0].offset))
+    data, chunks = five.read_bytes(), open_recording(five).chunks
+    length = chunks[0].offset - 9 + int(share * (chunks[-1].offset + 600 - chunks[0].offset))
     (cut := five.with_name("cut.mcap")).write_bytes(data[:length] + bytes(zeros))
-    whole = sum(s.offset + struct.unpack_from("<Q", data, s.offset - 8)[0] <= length for s in stretches)
+    whole = sum(s.offset + struct.unpack_from("<Q", data, s.offset - 8)[0] <= length for s in chunks)
     played = playlist(cut)
     assert "was not closed" in played.notes[0]
     if whole:
@@ -165,7 +167,7 @@ def test_a_changed_byte_is_never_played_as_another_frame_or_skipped_in_silence(f
 
 def test_a_chunk_that_claims_a_huge_size_is_not_unpacked(five, tmp_path):
     data = bytearray(five.read_bytes())
-    struct.pack_into("<Q", data, open_recording(five).stretches[2].offset + 16, 1 << 40)
+    struct.pack_into("<Q", data, open_recording(five).chunks[2].offset + 16, 1 << 40)
     (file := tmp_path / "huge.mcap").write_bytes(data)
     assert names(played := playlist(file)) == ["0", "1", "3", "4"]
     assert "is damaged" in played.faults[0]
@@ -179,14 +181,14 @@ def test_what_is_no_recording_of_ours_is_refused_with_the_cause(tmp_path, monkey
     foreign.start()
     foreign.add_message(foreign.register_channel("/imu", "json", 0), 0, b"{}", 0)
     foreign.finish()
-    monkeypatch.setattr(writing, "FORMAT_VERSION", 2)
+    monkeypatch.setattr(writing, "FORMAT_VERSION", 3)
     write(tmp_path / "newer.mcap", [0])
     causes = {
         "empty": "is empty",
         "text": "not an MCAP recording",
         "pipe": "not an ordinary file",
         "foreign": "not written by `nasion record`",
-        "newer": "version 2.*upgrade",
+        "newer": "version 3.*upgrade",
         "absent": "No such file",
     }
     for name, cause in causes.items():
@@ -242,3 +244,14 @@ def test_each_kind_of_change_is_told_and_nothing_else():
     assert [change.kind for change in changes(before, replace(before, error="cut", faces=[]))] == ["rejection"]
     other = replace(face, landmarks={**face.landmarks, "nose_tip": (x + 200, y, z)})
     assert changes(replace(before, faces=[face, other]), replace(before, faces=[other, face])) == []
+
+
+def test_scores_are_set_side_by_side_for_the_best_candidate_of_either_result():
+    before = next(iter(open_recording(RECORDING_VERSION_1))).result
+    (face,) = before.faces
+    best = face.identity.candidates[0]
+    other = replace(best, person="sim-09", person_id="another", score=0.9)
+    identity = replace(face.identity, candidates=[other, replace(best, score=0.4)])
+    after = replace(before, faces=[replace(face, identity=identity)])
+    assert scores(before, after) == [Scores(1, "sim-09", None, 0.9), Scores(1, "sim-01", best.score, 0.4)]
+    assert scores(before, before) == [Scores(1, "sim-01", best.score, best.score)]

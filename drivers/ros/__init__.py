@@ -1,0 +1,1 @@
+"""Depth cameras in ROS bags: `bag` opens the file, `cameras` chooses topics, and `images` decodes them."""
