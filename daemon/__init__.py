@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from nasion.daemon.evaluation.evaluate import evaluate
     from nasion.daemon.evaluation.report.page import write_report
     from nasion.daemon.protocol.events import Entered, Erased, Event, Identified, Left, PersonChanged, Result, Visit
+    from nasion.daemon.recording.scans import read_recording
 
 __all__ = [
     "Entered",
@@ -28,6 +29,7 @@ __all__ = [
     "Visit",
     "calibrate",
     "evaluate",
+    "read_recording",
     "subscribe",
     "subscribe_frames",
     "write_report",
@@ -43,5 +45,6 @@ __getattr__, __dir__ = lazy_exports(
         "evaluation.evaluate": ["evaluate"],
         "evaluation.report.page": ["write_report"],
         "protocol.events": ["Entered", "Erased", "Event", "Identified", "Left", "PersonChanged", "Result", "Visit"],
+        "recording.scans": ["read_recording"],
     },
 )
