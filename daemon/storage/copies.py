@@ -8,6 +8,7 @@ from msgspec import Struct
 from nasion.daemon.protocol.wire import as_text
 from nasion.daemon.storage.json_files import read_stored, write_stored
 from nasion.daemon.storage.state_folder import StateFolder, exclusive, private_folder
+from nasion.pipeline.support.storage import DamageError
 
 CopyKind = Literal["backup", "recording", "export"]
 _LOCK_WAIT_S = 30.0
@@ -28,5 +29,8 @@ def note_copy(state: StateFolder, kind: CopyKind, path: Path) -> None:
 
 
 def noted_copies(state: StateFolder) -> list[str]:
-    """The kind and path of each copy."""
-    return read_stored(state.copies, _Copies, "a list of copies").copies if state.copies.exists() else []
+    """The kind and path of each copy. A damaged list stops neither a forgetting nor a backup."""
+    try:
+        return read_stored(state.copies, _Copies, "a list of copies").copies if state.copies.exists() else []
+    except DamageError:
+        return ["earlier backups, recordings and exports, whose list was damaged"]

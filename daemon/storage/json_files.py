@@ -10,6 +10,7 @@ import msgspec
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.support.files import file_errors
 from nasion.pipeline.support.ownership import make_private_file
+from nasion.pipeline.support.storage import DamageError
 
 Stored = TypeVar("Stored")
 
@@ -46,4 +47,4 @@ def read_stored(path: Path, kind: type[Stored], what: str) -> Stored:
             raise NasionError(f"{path}: written by a newer release of nasion (format {version})")
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise NasionError(f"{path}: not {what}: {error}") from error
+        raise DamageError(f"{path}: not {what}: {error}") from error

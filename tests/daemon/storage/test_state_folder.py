@@ -35,3 +35,11 @@ def test_a_copy_is_noted_once_and_needs_no_station(tmp_path):
     for _ in range(2):
         note_copy(state, "export", tmp_path / "study")
     assert noted_copies(state) == [f"export {tmp_path / 'study'}"]
+
+
+def test_a_damaged_list_of_copies_says_so_and_goes_on(tmp_path):
+    state = StateFolder(tmp_path)
+    state.copies.write_bytes(b"\xff")
+    note_copy(state, "backup", tmp_path / "copy.tar")
+    lost, noted = noted_copies(state)
+    assert "damaged" in lost and "copy.tar" in noted
