@@ -104,7 +104,7 @@ def some(flags: Flags, count: int) -> np.ndarray:
 
 def train_glance(corpus: list[Example], arrays: dict[str, Any]) -> Stack:
     earlier = Cascade(arrays)
-    sieved = [earlier.sieve(example.image, protrusions(example.image), *WIDE_SIEVE)[0] for example in corpus]
+    sieved = [earlier.sieve(example.image, protrusions(example.image), *WIDE_SIEVE).points for example in corpus]
 
     def pick(index: int) -> tuple[Floats, Floats, Flags]:
         example, points = corpus[index], sieved[index]
@@ -122,7 +122,8 @@ def train_glance(corpus: list[Example], arrays: dict[str, Any]) -> Stack:
 
 def train_look(corpus: list[Example], arrays: dict[str, Any]) -> Stack:
     earlier = Cascade(arrays)
-    glances = [earlier.glance(e.image, *earlier.sieve(e.image, protrusions(e.image), *WIDE_SIEVE)) for e in corpus]
+    sieved = (earlier.sieve(example.image, protrusions(example.image), *WIDE_SIEVE) for example in corpus)
+    glances = [earlier.glance(e.image, kept.points, kept.up) for e, kept in zip(corpus, sieved, strict=True)]
     glances = [guesses.best_apart(cascade.GLANCE_LOGIT - 4, 15) for guesses in glances]
 
     def pick(index: int) -> tuple[Floats, Floats, Flags]:

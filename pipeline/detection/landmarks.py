@@ -12,8 +12,9 @@ from nasion.pipeline.support.arrays import Floats
 
 # The first step has few modes and tolerates outliers. The last has all the modes and is strict.
 _STEPS = Step(12, 3.7, 9.0), Step(32, 1.5, 4.0), Step(56, 0.75, 2.5)
-# Measuring a face's size takes time, so it is done only where the fitted shape is outside this range of log sizes.
-_USUAL_APPARENT_SIZES = -0.07, 0.08
+# Measuring a face's size takes time, so it is done only where the fitted shape is both large or small, and far from
+# the scan: where its log size times its mean distance in millimetres exceeds this.
+_SUSPECT_MM = 0.18
 # The model's own modes cover faces up to this log size away from the mean.
 _SIZE_WITHIN_MODES = 0.15
 
@@ -25,8 +26,8 @@ def fit_face(image: RangeImage, to_camera: Floats) -> Fit:
     """
     model = face_model()
     fit = model.fit(image, to_camera, _STEPS)
-    smallest, largest = _USUAL_APPARENT_SIZES
-    if smallest < _size_per_mode() @ fit.coefficients < largest:
+    distances_mm = np.minimum(np.abs(fit.offsets_mm[~np.isnan(fit.offsets_mm)]), 10)
+    if abs(_size_per_mode() @ fit.coefficients) * distances_mm.sum() <= _SUSPECT_MM * len(distances_mm):
         return fit
     rough = stretched_fit(image, to_camera)
     if abs(rough.stretch.size) < _SIZE_WITHIN_MODES and abs(rough.stretch.depth) < 2 * _SIZE_WITHIN_MODES:

@@ -1,6 +1,7 @@
-"""Keeping the best of several guesses at one face."""
+"""Keeps the best of several guesses at one face."""
 
 import math
+from itertools import repeat
 
 import numpy as np
 
@@ -12,9 +13,10 @@ SAME_FACE_MM = 60.0
 
 def best_apart(points: Floats, scores: Floats, least_score: float, apart_mm: float) -> Ints:
     """The rows that pass `least_score` and have no better one kept within `apart_mm`, best first."""
-    left = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > least_score)]
+    passing = np.flatnonzero(scores > least_score)
+    left = passing[np.argsort(-scores[passing], kind="stable")]
     kept: dict[int, list[float]] = {}
     for row, point in zip(left.tolist(), points[left].tolist(), strict=True):
-        if all(math.dist(point, better) > apart_mm for better in kept.values()):
+        if min(map(math.dist, repeat(point), kept.values()), default=math.inf) > apart_mm:
             kept[row] = point
     return np.array(list(kept), int)

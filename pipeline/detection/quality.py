@@ -9,7 +9,7 @@ import numpy as np
 from nasion.pipeline.face import Fitness, Quality
 from nasion.pipeline.geometry.face_model import POSE, STEEPEST_COSINE, Fit, face_model
 from nasion.pipeline.geometry.least_squares import updated, weighted_rows
-from nasion.pipeline.geometry.resolution import resolution
+from nasion.pipeline.geometry.resolution import Resolution
 from nasion.pipeline.geometry.stretch import fault_of
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Flags, Floats
@@ -22,6 +22,8 @@ _BANDS_MM = np.arange(-90, 91, 30, dtype=np.float32)
 _SWAY_PRIOR = np.full(len(_BANDS_MM), 3.0**-2)
 # Only the pose and this many of the strongest modes can look like a sway.
 _MODES_LIKE_SWAY = 28
+# Only depth cameras are this noisy, and they take a whole frame at once.
+_NOISE_THAT_HIDES_SWAY_MM = 1.0
 # The limits of a scan that is fit for study: two shares of the face, and millimetres.
 _MOST_HOLES = 0.2
 _MOST_COVER = 0.025
@@ -50,7 +52,7 @@ def agreement(fit: Fit) -> float:
     return float(np.count_nonzero(offsets < 4) / (np.count_nonzero(offsets >= 0) or 1))
 
 
-def assess(image: RangeImage, fit: Fit, glasses: bool) -> Quality:
+def assess(image: RangeImage, fit: Fit, resolution: Resolution, glasses: bool) -> Quality:
     """The quality of a fitted face.
 
     The score is the product of one mark for each thing that can go wrong, and a low mark gives its advice.
@@ -58,9 +60,9 @@ def assess(image: RangeImage, fit: Fit, glasses: bool) -> Quality:
     left, up, forward = fit.towards_scanner()
     yaw = math.degrees(math.atan2(-left, forward))
     pitch = math.degrees(math.asin(max(min(-up, 1), -1)))
-    detail_mm, noise_mm = resolution(image, fit.to_camera)
+    detail_mm, noise_mm = resolution
     outside, hidden = _unseen_shares(image, fit)
-    sway = sway_mm(fit) * forward**2
+    sway = sway_mm(fit) * forward**2 if noise_mm < _NOISE_THAT_HIDES_SWAY_MM else 0.0
     marks = [
         ("turn right" if yaw > 0 else "turn left", _mark(abs(yaw), 15, 45, 75)),
         ("chin down" if pitch > 0 else "chin up", _mark(abs(pitch), 15, 38, 65)),

@@ -15,6 +15,8 @@ from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.support.compiled import kernel, reads
 
+# A scan with less noise than this is of a laser scanner's grade.
+LASER_NOISE_MM = 0.7
 # The middle of the face in face axes, and how far around it is sampled, at about this many points across.
 _MIDDLE = np.array([0.0, 10.0, -20.0, 1.0])
 _RADIUS_MM = 50.0

@@ -10,7 +10,7 @@ from typing import Any
 
 import numba
 from numba import types
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.runtime import rtsys
 
 Kernel = Callable[..., Any]
@@ -46,8 +46,19 @@ def kernel(*argument_types: Any, fastmath: bool = False) -> Callable[[Kernel], K
     return compile_now
 
 
+class _KernelEntry(CompileResultCacheImpl):
+    """What the cache keeps of one kernel."""
+
+    def reduce(self, cres: Any) -> Any:
+        # The last item holds the globals of numba's own modules. Only code that handles Python objects needs those,
+        # and loading them would import much of the compiler.
+        return (*super().reduce(cres)[:-1], ())
+
+
 class _KernelCache(FunctionCache):
     """numba's cache, kept in a given folder, and quicker to load from."""
+
+    _impl_class = _KernelEntry
 
     def __init__(self, function: Kernel, folder: Path) -> None:
         config: Any = numba.config

@@ -1,7 +1,7 @@
-"""Places that could be a nose tip, and a coarse description of each. Both are the same at any roll."""
+"""Finds the places that could be a nose tip, and describes each coarsely. Both work alike at any roll."""
 
 import numpy as np
-from numba import float32, float64
+from numba import float32, float64, int64
 
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats
@@ -9,28 +9,49 @@ from nasion.pipeline.support.compiled import helper, kernel, reads, writes
 
 # With coarser pixels a nose is under five across, and anything looks like one.
 COARSEST_PIXEL_MM = 6.5
-_FINE_PIXEL_MM = 1.7
 NEAREST_MM = 120.0
+# A nose tip stands out from a ring of the first radius, and its head ends within the second.
 NOSE_RING_MM = 22.0
 HEAD_RING_MM = 105.0
+# A protrusion must stand out more than any other point this near to it.
 APART_MM = 8.0
+# Protrusions are looked for on a grid of every few pixels. Where its cells are finer than this, only on every fourth.
+_FINE_CELL_MM = 1.7
+# A large image gets a coarser grid, as long as the cells stay this fine on its farthest surface.
+_COARSEST_WIDENED_CELL_MM = 5.0
+# The surroundings of a point are sampled on these spokes and rings.
 SPOKES = 16
 RADII_MM = np.array([6, 12, 19, 27, 36, 47, 60, 76, 95, 118], np.float32)
 _ACROSS = np.cos(np.arange(SPOKES) * 2 * np.pi / SPOKES).astype(np.float32)
 _DOWN = np.sin(np.arange(SPOKES) * 2 * np.pi / SPOKES).astype(np.float32)
-_SPOKE_COS, _SPOKE_SIN = np.tile(_ACROSS, len(RADII_MM)), np.tile(_DOWN, len(RADII_MM))
-_SPOKE_X, _SPOKE_Y = _SPOKE_COS * RADII_MM.repeat(SPOKES), _SPOKE_SIN * RADII_MM.repeat(SPOKES)
+_SPOKE_COS = np.tile(_ACROSS, len(RADII_MM))
+_SPOKE_SIN = np.tile(_DOWN, len(RADII_MM))
+_SPOKE_X = _SPOKE_COS * RADII_MM.repeat(SPOKES)
+_SPOKE_Y = _SPOKE_SIN * RADII_MM.repeat(SPOKES)
 _SPOKE_SCALE = 15 + np.float32(0.4) * RADII_MM.repeat(SPOKES)
+# The depth that stands for an unmeasured pixel.
 _NOTHING = np.float32(1e6)
 
 
 def protrusions(image: RangeImage) -> Floats:
     """Points (n, 3) in camera axes that stand out from a ring around them, more than their neighbours do."""
-    camera, (rows, columns) = image.camera.as_array(), image.depth_mm.shape
-    half = np.full(((rows + 1) // 2 + 2, (columns + 1) // 2 + 2), _NOTHING, np.float32)
-    bulges, points = np.zeros_like(half), np.empty((half.size, 3), np.float32)
-    _ring_test(image.depth_mm, min(camera[0], camera[1]) / 2, half, bulges)
-    return points[: _peaks(half, bulges, camera, points)]
+    camera = image.camera
+    focal_px = min(camera.fx, camera.fy)
+    stride = _grid_stride(image.depth_mm, focal_px)
+    rows, columns = image.depth_mm[::stride, ::stride].shape
+    grid = np.full((rows + 2, columns + 2), _NOTHING, np.float32)
+    bulges = np.zeros(grid.shape, np.float32)
+    points = np.empty((grid.size, 3), np.float32)
+    _ring_test(image.depth_mm, stride, focal_px / stride, COARSEST_PIXEL_MM * focal_px, grid, bulges)
+    return points[: _peaks(grid, bulges, camera.as_array() / stride, points)]
+
+
+def _grid_stride(depth_mm: Floats, focal_px: float) -> int:
+    """How many pixels apart the cells of the search grid are."""
+    if depth_mm.size <= 640 * 480:
+        return 2
+    farthest_mm = max(float(depth_mm[::16, ::16].max()), NEAREST_MM)
+    return min(max(int(_COARSEST_WIDENED_CELL_MM * focal_px / farthest_mm), 2), 8)
 
 
 def surroundings(image: RangeImage, points: Floats) -> tuple[Floats, Floats]:
@@ -42,80 +63,96 @@ def surroundings(image: RangeImage, points: Floats) -> tuple[Floats, Floats]:
 
 
 @helper
-def _at(half: Floats, row: int, column: int) -> np.float32:
-    """The frame around `half` is empty, and stands for everything outside."""
-    return half[np.uint32(min(max(row, 0), half.shape[0] - 1)), np.uint32(min(max(column, 0), half.shape[1] - 1))]
+def _at(grid: Floats, row: int, column: int) -> np.float32:
+    """One cell of the grid. Its border is empty, and stands for everything outside."""
+    return grid[np.uint32(min(max(row, 0), grid.shape[0] - 1)), np.uint32(min(max(column, 0), grid.shape[1] - 1))]
 
 
 @helper
-def _bulge(half: Floats, row: int, column: int, down: int, across: int, z: np.float32) -> np.float32:
+def _bulge(grid: Floats, row: int, column: int, down: int, across: int, z: np.float32) -> np.float32:
     """How far two opposite pixels lie behind `z`, together. A slope cancels out."""
     most = np.float32(40)
-    return min(_at(half, row + down, column + across) - z, most) + min(_at(half, row - down, column - across) - z, most)
+    return min(_at(grid, row + down, column + across) - z, most) + min(_at(grid, row - down, column - across) - z, most)
 
 
-@kernel(reads(float32, 2), float32, writes(float32, 2), writes(float32, 2), fastmath=True)
-def _ring_test(depth: Floats, focal_px: np.float32, half: Floats, bulges: Floats) -> None:
-    """Fills `half` with every other pixel, and `bulges` with how much each stands out."""
-    for row in range(half.shape[0] - 2):
-        for column in range(half.shape[1] - 2):
-            z = depth[2 * row, 2 * column]
-            half[row + 1, column + 1] = z if z > 0 else _NOTHING
-    for row in range(1, half.shape[0] - 1):
-        for column in range(1, half.shape[1] - 1):
-            z = half[row, column]
-            # Where a nose is dozens of pixels across, one in sixteen is enough.
-            if z < _FINE_PIXEL_MM * focal_px and (row | column) & 3:
+@kernel(reads(float32, 2), int64, float32, float32, writes(float32, 2), writes(float32, 2), fastmath=True)
+def _ring_test(
+    depth: Floats, stride: int, focal_cells: np.float32, farthest_mm: np.float32, grid: Floats, bulges: Floats
+) -> None:
+    """Fills `grid` with every `stride`-th pixel, and `bulges` with how much each stands out."""
+    for row in range(grid.shape[0] - 2):
+        for column in range(grid.shape[1] - 2):
+            z = depth[np.uint64(stride * row), np.uint64(stride * column)]
+            grid[row + 1, column + 1] = z if z > 0 else _NOTHING
+    listed = np.empty(grid.shape[1], np.int32)
+    fine_mm = np.float32(_FINE_CELL_MM) * focal_cells
+    ring = np.float32(NOSE_RING_MM) * focal_cells
+    for row in range(1, grid.shape[0] - 1):
+        # Most cells fail across the row. The rest are listed, which needs no unpredictable branch.
+        count = 0
+        for column in range(1, grid.shape[1] - 1):
+            z = grid[row, column]
+            if (z < fine_mm and (row | column) & 3) or not NEAREST_MM < z < farthest_mm:
                 continue
-            if NEAREST_MM < z < 2 * COARSEST_PIXEL_MM * focal_px:
-                radius = np.float32(NOSE_RING_MM) * focal_px / z
-                straight, slanted = int(radius + np.float32(0.5)), int(radius * np.float32(0.707) + np.float32(0.5))
-                a, b = _bulge(half, row, column, 0, straight, z), _bulge(half, row, column, straight, 0, z)
-                c, d = _bulge(half, row, column, slanted, slanted, z), _bulge(half, row, column, slanted, -slanted, z)
-                least, total = min(a, b, c, d), a + b + c + d
-                bulges[row, column] = total + least + least if (least > 3) & (total > 48) else 0
+            straight = int(ring / z + np.float32(0.5))
+            listed[count] = column
+            count += int(_bulge(grid, row, column, 0, straight, z) > 3)
+        for i in range(count):
+            column = listed[i]
+            z = grid[row, column]
+            straight = int(ring / z + np.float32(0.5))
+            slanted = int(ring / z * np.float32(0.707) + np.float32(0.5))
+            a, b = _bulge(grid, row, column, 0, straight, z), _bulge(grid, row, column, straight, 0, z)
+            c, d = _bulge(grid, row, column, slanted, slanted, z), _bulge(grid, row, column, slanted, -slanted, z)
+            least = min(min(a, b), min(c, d))
+            total = a + b + c + d
+            bulges[row, column] = total + least + least if (least > 3) & (total > 48) else 0
 
 
 @helper
-def _is_peak(half: Floats, bulges: Floats, row: int, column: int, reach: int) -> bool:
-    for y in range(max(row - reach, 0), min(row + reach + 1, half.shape[0])):
+def _is_peak(grid: Floats, bulges: Floats, row: int, column: int, reach: int) -> bool:
+    for y in range(max(row - reach, 0), min(row + reach + 1, grid.shape[0])):
         beaten = False
-        for x in range(max(column - reach, 0), min(column + reach + 1, half.shape[1])):
-            beaten |= (bulges[y, x] > bulges[row, column]) & (abs(half[y, x] - half[row, column]) < 25)
+        for x in range(max(column - reach, 0), min(column + reach + 1, grid.shape[1])):
+            beaten |= (bulges[y, x] > bulges[row, column]) & (abs(grid[y, x] - grid[row, column]) < 25)
         if beaten:
             return False
     return True
 
 
 @helper
-def _is_on_head(half: Floats, row: int, column: int, per_mm: float) -> bool:
-    """A head falls away on some side, unlike a noisy wall; and a speck has nothing beside it."""
-    z, falls, attached = half[row, column], 0, 0
+def _is_on_head(grid: Floats, row: int, column: int, per_mm: float) -> bool:
+    """Whether a cell may lie on a head, which ends nearby, unlike a wall, and has surface around, unlike a speck."""
+    z = grid[row, column]
+    falls = 0
+    attached = 0
     for spoke in range(0, SPOKES, 2):
         across, down = _ACROSS[spoke] * per_mm, _DOWN[spoke] * per_mm
-        falls += int(_at(half, row + int(down * HEAD_RING_MM), column + int(across * HEAD_RING_MM)) - z > 45)
-        attached += int(abs(_at(half, row + int(down * 45), column + int(across * 45)) - z) < 70)
+        falls += int(_at(grid, row + int(down * HEAD_RING_MM), column + int(across * HEAD_RING_MM)) - z > 45)
+        attached += int(abs(_at(grid, row + int(down * 45), column + int(across * 45)) - z) < 70)
     return falls >= 2 and attached >= 2
 
 
 @kernel(reads(float32, 2), writes(float32, 2), reads(float64), writes(float32, 2), fastmath=True)
-def _peaks(half: Floats, bulges: Floats, camera: Floats, points: Floats) -> int:
-    count, columns = 0, np.empty(half.shape[1], np.int64)
-    for row in range(1, half.shape[0] - 1):
+def _peaks(grid: Floats, bulges: Floats, camera: Floats, points: Floats) -> int:
+    """Fills `points` with the peaks of `bulges` that may lie on a head, and counts them. `camera` is the grid's."""
+    count = 0
+    columns = np.empty(grid.shape[1], np.int64)
+    for row in range(1, grid.shape[0] - 1):
         # Listed without a branch, since which pixels bulge is unpredictable.
         listed = 0
-        for column in range(1, half.shape[1] - 1):
+        for column in range(1, grid.shape[1] - 1):
             columns[listed] = column
             listed += int(bulges[row, column] > 0)
         for column in columns[:listed]:
-            z = half[row, column]
-            per_mm = camera[0] / (2 * z)
-            if _is_peak(half, bulges, row, column, max(int(APART_MM * per_mm + 0.5), 1)):
-                # It wins its ties from now on.
+            z = grid[row, column]
+            per_mm = camera[0] / z
+            if _is_peak(grid, bulges, row, column, max(int(APART_MM * per_mm + 0.5), 1)):
+                # Raised a little, so that an equal neighbour is not a second peak.
                 bulges[row, column] += 0.01
-                if _is_on_head(half, row, column, per_mm):
-                    points[count, 0] = (2 * column - 2 - camera[2]) * z / camera[0]
-                    points[count, 1] = (2 * row - 2 - camera[3]) * z / camera[1]
+                if _is_on_head(grid, row, column, per_mm):
+                    points[count, 0] = (column - 1 - camera[2]) * z / camera[0]
+                    points[count, 1] = (row - 1 - camera[3]) * z / camera[1]
                     points[count, 2] = z
                     count += 1
     return count
@@ -123,8 +160,11 @@ def _peaks(half: Floats, bulges: Floats, camera: Floats, points: Floats) -> int:
 
 @kernel(reads(float32, 2), reads(float64), reads(float32, 2), writes(float32, 3), writes(float32), fastmath=True)
 def _sample_spokes(depth: Floats, camera: Floats, points: Floats, heights: Floats, angles: Floats) -> None:
-    rows, columns, pixels = np.float32(depth.shape[0]), np.float32(depth.shape[1]), depth.reshape(-1)
-    plain, places = np.empty(len(_SPOKE_X), np.float32), np.empty(len(_SPOKE_X), np.int32)
+    rows, columns = np.float32(depth.shape[0]), np.float32(depth.shape[1])
+    pixels = depth.reshape(-1)
+    plain = np.empty(len(_SPOKE_X), np.float32)
+    places = np.empty(len(_SPOKE_X), np.int32)
+    twice = np.empty((len(RADII_MM), 2 * SPOKES), np.float32)
     for i in range(len(points)):
         z = points[i, 2]
         across, down = np.float32(camera[0] / z), np.float32(camera[1] / z)
@@ -142,7 +182,11 @@ def _sample_spokes(depth: Floats, camera: Floats, points: Floats, heights: Float
             plain[k] = np.float32(0.6) - (behind + behind) / (abs(behind) + _SPOKE_SCALE[k])
             mass_x, mass_y = mass_x + plain[k] * _SPOKE_COS[k], mass_y + plain[k] * _SPOKE_SIN[k]
         angles[i] = np.arctan2(mass_y, mass_x)
-        first = int(angles[i] * SPOKES / (2 * np.pi) + SPOKES + 0.5)
+        first = int(angles[i] * SPOKES / (2 * np.pi) + SPOKES + 0.5) & (SPOKES - 1)
+        # Each ring is written out twice, so that any starting spoke is one plain copy.
         for ring in range(len(RADII_MM)):
             for spoke in range(SPOKES):
-                heights[i, ring, spoke] = plain[np.uint32(ring * SPOKES + ((first + spoke) & (SPOKES - 1)))]
+                twice[ring, spoke] = twice[ring, spoke + SPOKES] = plain[np.uint64(ring * SPOKES + spoke)]
+        for ring in range(len(RADII_MM)):
+            for spoke in range(SPOKES):
+                heights[i, ring, spoke] = twice[ring, np.uint64(first + spoke)]

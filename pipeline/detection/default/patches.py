@@ -3,37 +3,61 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import float32
+from numba import float32, float64
 
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.support.arrays import Floats, cross
+from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.support.compiled import helper, kernel, reads, writes
 
 # Anything this far behind the centre is background, and looks the same as nothing.
 DEEPEST_MM = 170.0
 
 
+def axes_along(z: Floats, y: Floats) -> Floats:
+    """Rotations (n, 3, 3) whose third columns run along `z` (n, 3), and whose second are as near as can be to `y`."""
+    axes = np.empty((len(z), 3, 3))
+    _fill_axes(np.ascontiguousarray(z, np.float64), np.ascontiguousarray(y, np.float64).reshape(len(z), 3), axes)
+    return axes
+
+
 def view_axes(points: Floats, up: Floats) -> Floats:
     """Rotations (n, 3, 3) whose columns run right, down and along the ray to each point, with `up` (n, 3) upward."""
-    axes = np.empty((len(points), 3, 3))
-    ray = axes[:, :, 2] = points / np.sqrt((points * points).sum(axis=1, keepdims=True))
-    down = (up * ray).sum(axis=1, keepdims=True) * ray - up
-    down = axes[:, :, 1] = down / np.sqrt((down * down).sum(axis=1, keepdims=True) + 1e-12)
-    axes[:, :, 0] = cross(down, ray)
-    return axes
+    return axes_along(points, -up)
 
 
 @dataclass(frozen=True)
 class Window:
+    """The size of a patch: `side` cells across, each `cell_mm` wide."""
+
     side: int
     cell_mm: float
 
     def patches(self, image: RangeImage, points: Floats, axes: Floats) -> Floats:
-        """(n, side + 2, side + 2, 2), framed by zeros: each cell's height over the point, and over its neighbours."""
+        """A patch around each point, (n, side + 2, side + 2, 2) with a border of zeros.
+
+        The channels are each cell's height over the point, and its height over its neighbours.
+        """
         patches = np.empty((len(points), self.side + 2, self.side + 2, 2), np.float32)
         camera, points, axes = (np.ascontiguousarray(a, np.float32) for a in (image.camera.as_array(), points, axes))
         _sample(image.depth_mm, camera, points, axes, self.cell_mm, patches)
         return patches
+
+
+@kernel(reads(float64, 2), reads(float64, 2), writes(float64, 3))
+def _fill_axes(z: Floats, y: Floats, axes: Floats) -> None:
+    for i in range(len(z)):
+        length = np.sqrt(z[i, 0] * z[i, 0] + z[i, 1] * z[i, 1] + z[i, 2] * z[i, 2])
+        along = (y[i, 0] * z[i, 0] + y[i, 1] * z[i, 1] + y[i, 2] * z[i, 2]) / length
+        squares = 1e-12
+        for k in range(3):
+            axes[i, k, 2] = z[i, k] / length
+            axes[i, k, 1] = y[i, k] - along * axes[i, k, 2]
+            squares += axes[i, k, 1] * axes[i, k, 1]
+        for k in range(3):
+            axes[i, k, 1] /= np.sqrt(squares)
+        for k in range(3):
+            a, b = (k + 1) % 3, (k + 2) % 3
+            axes[i, k, 0] = axes[i, a, 1] * axes[i, b, 2] - axes[i, b, 1] * axes[i, a, 2]
 
 
 @helper
@@ -52,10 +76,14 @@ def _add_neighbours(values: Floats, width: int, sums: Floats) -> None:
 )
 def _sample(depth: Floats, camera: Floats, points: Floats, axes: Floats, cell_mm: float, patches: Floats) -> None:
     """Every loop is flat and in single precision, so that all but the look-up itself is vectorised."""
-    framed, pixels, one = patches.shape[1], depth.reshape(-1), np.float32(1)
-    cells, rows, columns = framed * framed, np.float32(depth.shape[0]), np.float32(depth.shape[1])
+    framed = patches.shape[1]
+    cells = framed * framed
+    pixels = depth.reshape(-1)
+    one = np.float32(1)
+    rows, columns = np.float32(depth.shape[0]), np.float32(depth.shape[1])
     fx, fy, cx, cy = camera[0], camera[1], camera[2] + one / 2, camera[3] + one / 2
-    work, places = np.zeros((7, cells), np.float32), np.empty(cells, np.int32)
+    work = np.zeros((7, cells), np.float32)
+    places = np.empty(cells, np.int32)
     across, down, inner, nearness, found, total, count = work[0], work[1], work[2], work[3], work[4], work[5], work[6]
     for row in range(1, framed - 1):
         for column in range(1, framed - 1):
@@ -63,14 +91,8 @@ def _sample(depth: Floats, camera: Floats, points: Floats, axes: Floats, cell_mm
             across[cell], down[cell] = (column - framed / 2) * cell_mm, (row - framed / 2) * cell_mm
             inner[cell] = 1
     for i in range(len(points)):
-        ux, uy, uz, vx, vy, vz = (
-            axes[i, 0, 0],
-            axes[i, 1, 0],
-            axes[i, 2, 0],
-            axes[i, 0, 1],
-            axes[i, 1, 1],
-            axes[i, 2, 1],
-        )
+        ux, uy, uz = axes[i, 0, 0], axes[i, 1, 0], axes[i, 2, 0]
+        vx, vy, vz = axes[i, 0, 1], axes[i, 1, 1], axes[i, 2, 1]
         distance = points[i, 0] * axes[i, 0, 2] + points[i, 1] * axes[i, 1, 2] + points[i, 2] * axes[i, 2, 2]
         total.fill(0)
         count.fill(0)

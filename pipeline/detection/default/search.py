@@ -1,12 +1,13 @@
 """The default detector: protrusions, a cascade of networks, then a fitted face model."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from nasion.pipeline import models
-from nasion.pipeline.detection.default.cascade import GLANCE_LOGIT, Cascade, Guesses
+from nasion.pipeline.detection.default.cascade import GLANCE_LOGIT, SIEVE_LOGIT, Candidates, Cascade, Guesses
 from nasion.pipeline.detection.default.noses import protrusions
 from nasion.pipeline.detection.describe import describe_face
 from nasion.pipeline.detection.fine_landmarks import refined_landmarks
@@ -15,11 +16,17 @@ from nasion.pipeline.detection.overlap import SAME_FACE_MM
 from nasion.pipeline.detection.quality import agreement, assess
 from nasion.pipeline.face import LANDMARKS, Face
 from nasion.pipeline.geometry.face_model import Fit
+from nasion.pipeline.geometry.resolution import LASER_NOISE_MM, resolution
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.support.arrays import Floats, rigid
+from nasion.pipeline.support.arrays import Flags, Floats, rigid
 
+# A face needs these log odds from the look, and this share of its middle on the fitted model.
 FACE_LOGIT = 2.0
 _LEAST_AGREEMENT = 0.55
+_GLASSES_LOGIT = 1.0
+_SAME_GUESS_MM = 20.0
+# What lies this near a nose tip, across the line of sight, is that person's hair, neck and shoulders.
+_OWN_SURROUNDINGS_MM = 220.0
 
 
 @dataclass(frozen=True)
@@ -39,21 +46,45 @@ def _cascade() -> Cascade:
 
 
 def stages(image: RangeImage) -> Stages:
-    cascade, points = _cascade(), protrusions(image)
-    sieved, up = cascade.sieve(image, points)
-    glanced = cascade.glance(image, sieved, up).best_apart(GLANCE_LOGIT, 20)
-    looked = cascade.look(image, glanced).best_apart(FACE_LOGIT, SAME_FACE_MM)
+    """Run every stage on an image."""
+    cascade = _cascade()
+    points = protrusions(image)
+    sieved = cascade.sieve(image, points)
+    passed = sieved.logits > SIEVE_LOGIT
+    glanced, looked = _guesses(image, sieved, passed)
+    # The spare candidates rescue a face that the sieve missed, so those on a head that was found need no glance.
+    spares = ~passed
+    for tip in looked.tips if spares.any() else ():
+        beside = sieved.points[:, :2] * (tip[2] / sieved.points[:, 2:]) - tip[:2]
+        spares &= np.hypot(*beside.T) > _OWN_SURROUNDINGS_MM
+    if spares.any():
+        more_glanced, more_looked = _guesses(image, sieved, spares)
+        glanced = glanced.joined(more_glanced)
+        looked = looked.joined(more_looked).best_apart(FACE_LOGIT, SAME_FACE_MM)
     fits = [fit_face(image, rigid(turn, tip)) for turn, tip in zip(looked.rotations, looked.tips, strict=True)]
-    return Stages(points, sieved, glanced, looked, fits)
+    return Stages(points, sieved.points, glanced, looked, fits)
+
+
+def _guesses(image: RangeImage, sieved: Candidates, chosen: Flags) -> tuple[Guesses, Guesses]:
+    """What passes the glance, and then the look, of the chosen candidates."""
+    cascade = _cascade()
+    glanced = cascade.glance(image, sieved.points[chosen], sieved.up[chosen]).best_apart(GLANCE_LOGIT, _SAME_GUESS_MM)
+    return glanced, cascade.look(image, glanced).best_apart(FACE_LOGIT, SAME_FACE_MM)
 
 
 def find_faces(image: RangeImage) -> list[Face]:
-    found, faces = stages(image), []
+    """Every face in a range image."""
+    found = stages(image)
+    faces = []
     for fit, logit, glasses_logit in zip(found.fits, found.looked.logits, found.looked.glasses_logits, strict=True):
         if agreement(fit) < _LEAST_AGREEMENT:
             continue
-        points = refined_landmarks(image, fit, fitted_landmarks(fit))
-        to_camera, landmarks = rigid(fit.to_camera[:3, :3], points[0]), dict(zip(LANDMARKS, points, strict=True))
-        quality = assess(image, fit, glasses=bool(glasses_logit > 1))
-        faces.append(describe_face(image, to_camera, landmarks, 1 / (1 + np.exp(-logit)), quality))
+        measured = resolution(image, fit.to_camera)
+        points = fitted_landmarks(fit)
+        if measured.noise_mm < LASER_NOISE_MM:
+            points = refined_landmarks(image, fit, points)
+        to_camera = rigid(fit.to_camera[:3, :3], points[0])
+        landmarks = dict(zip(LANDMARKS, points, strict=True))
+        quality = assess(image, fit, measured, glasses=bool(glasses_logit > _GLASSES_LOGIT))
+        faces.append(describe_face(image, to_camera, landmarks, 1 / (1 + math.exp(-logit)), quality))
     return faces
