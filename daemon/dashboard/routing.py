@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, get_origin, get_type_hints
 
 import msgspec
@@ -17,6 +18,7 @@ from nasion.daemon.settings.messages import in_plain_words
 
 LARGEST_JSON_BYTES = 1 << 16
 Function = Callable[..., Awaitable[Any]]
+_plain_types = cache(get_type_hints)
 
 
 class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -134,7 +136,7 @@ def _without_envelope(kind: type[Message]) -> type:
 
 def _parameters(request: Request, kind: type[Input]) -> Input:
     """The path's and the query's parameters. An empty one, as a form sends for a blank field, is left out."""
-    lists = {field.name for field in msgspec.structs.fields(kind) if get_origin(field.type) is list}
+    lists = {name for name, hint in _plain_types(kind).items() if get_origin(hint) is list}
     query = request.query_params
     given = {key: query.getlist(key) if key in lists else query[key] for key in query if key != "token" and query[key]}
     return msgspec.convert(given | request.path_params, kind, strict=False)

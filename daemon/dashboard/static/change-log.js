@@ -22,7 +22,7 @@ export function changeLog(signal) {
     }
     // Every page has all the tokens' changes. Those from before the oldest edit on show wait for their turn.
     const earliest = page.before === null ? 0 : edits.at(-1).time;
-    const changes = [...edits, ...page.token_changes.filter(({ time }) => time >= earliest)];
+    const changes = [...withNewNames(edits), ...page.token_changes.filter(({ time }) => time >= earliest)];
     changes.sort((a, b) => b.time - a.time);
     const more = page.before !== null && h("footer", button("", showOlder, "Show older"));
     update(
@@ -40,9 +40,19 @@ export function changeLog(signal) {
   return element;
 }
 
+/** An edit has the person's present name. The name that a rename gave is the one that the next rename took away. */
+function withNewNames(newestFirst) {
+  const nameThen = new Map();
+  return newestFirst.map((edit) => {
+    const new_name = nameThen.get(edit.person_id) ?? edit.person;
+    if (edit.old_name) nameThen.set(edit.person_id, edit.old_name);
+    return { ...edit, new_name };
+  });
+}
+
 function row(change) {
   const name = change.old_name
-    ? [h("bdi", change.old_name), " → ", h("bdi", change.person)]
+    ? [h("bdi", change.old_name), " → ", h("bdi", change.new_name)]
     : h("bdi", change.person ?? change.name ?? "–");
   const forced = change.overridden?.length > 0 && h("span.badge.doubt", "Forced");
   return [when(change.time), [describe(change), " ", forced], name, h("bdi", change.by || "–")];

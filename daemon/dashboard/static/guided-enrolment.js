@@ -35,7 +35,7 @@ export class GuidedEnrolment {
     if (!this.progress) return null;
     const { state, instruction } = this.progress;
     if (state === "refused") return { tone: "doubt", icon: "warning", title: "Not enrolled yet" };
-    return { tone: "guide", icon: "enrol", title: plainMessage(instruction), line: "Enrolling" };
+    return { tone: "guide", icon: "enrol", title: "Enrolling", line: plainMessage(instruction), isAdvice: true };
   }
 
   /** The poses with their ticks, and the gates that the frames failed. */

@@ -116,12 +116,22 @@ export class SourceCard {
     return health?.arriving > 0 && (!this.latest || health.arriving_since > madeAt(this.latest));
   }
 
+  #sitting() {
+    return this.#study?.sittings.find(({ source_id }) => source_id === this.id);
+  }
+
+  /** A verdict from before a check or a sitting began would look like its answer. */
+  #isNextPersonDue() {
+    const beginnings = [sourceHealth(this.id)?.check?.began_at, this.#sitting()?.started_at];
+    return beginnings.some((began) => began > this.latest.time);
+  }
+
   render() {
     const result = this.latest;
     const isArriving = this.#isNextScanArriving();
     const leftMs = result ? secondsLeft(result) * 1000 : 0;
     const isEmptyFrame = result?.stream && result.error === null && !result.faces.length;
-    const isNews = leftMs > 0 && result.origin === "live" && !isEmptyFrame && !isArriving;
+    const isNews = leftMs > 0 && result.origin === "live" && !isEmptyFrame && !isArriving && !this.#isNextPersonDue();
     const prompt = this.enrolment.prompt();
     this.#renderVerdict(prompt ?? (isNews ? announcement(result) : this.#status()), Boolean(prompt) || isNews);
     this.#renderControls();
@@ -141,7 +151,7 @@ export class SourceCard {
   }
 
   #renderControls() {
-    const sitting = this.#study?.sittings.find(({ source_id }) => source_id === this.id);
+    const sitting = this.#sitting();
     const check = sourceHealth(this.id)?.check;
     const origin = this.latest && this.latest.origin !== "live" && h("span.tag", sentence(this.latest.origin));
     const canSit = isAdmin() && !isStream(this.id) && !this.#isEndedReplay();
@@ -199,14 +209,15 @@ export class SourceCard {
   #lastScan() {
     if (!this.latest) return "Waiting for the first scan";
     const { word, advice } = verdictOf(this.latest);
-    const parts = [`Last scan ${when(this.latest.time)}`, word, withoutFileName(advice, this.latest.source)];
+    const remark = this.latest.error === null && withoutFileName(advice, this.latest.source);
+    const parts = [`Last scan ${when(this.latest.time)}`, word, remark];
     return parts.filter(Boolean).join(" · ");
   }
 
   async #loadPicture() {
     const wanted = this.#wanted;
     if (!wanted) return;
-    if (wanted.error !== null) return this.#blank("A rejected scan has no picture", "cross");
+    if (wanted.error !== null) return this.#blank(withoutFileName(plainMessage(wanted.error), wanted.source), "cross");
     const result = await getIfAny(`/api/results/${wanted.seq}`);
     const image = await loadImage(result?.picture?.url);
     const isCurrent = this.latest === wanted;
@@ -244,12 +255,12 @@ export class SourceCard {
   }
 }
 
+/** A result's verdict with the one line that goes under its title. */
 function announcement(result) {
   const verdict = verdictOf(result);
-  const retry = verdict.word === "No face" && "Face the scanner and scan again";
-  return {
-    ...verdict,
-    line: verdict.advice || retry || verdict.detail || "",
-    isAdvice: Boolean(verdict.advice || retry),
-  };
+  let advice = verdict.advice;
+  // The whole cause of a rejection stands where the picture would be.
+  if (result.error !== null) advice = advice.split(/[:;] | \(/)[0];
+  else if (!result.faces.length) advice ||= "Face the scanner and scan again";
+  return { ...verdict, line: advice || verdict.detail || "", isAdvice: Boolean(advice) };
 }

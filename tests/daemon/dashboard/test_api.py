@@ -69,7 +69,7 @@ def test_the_export_has_every_page_and_no_formula(station):
     ("method", "path", "body", "status", "cause"),
     [
         ("GET", "/api/results?persn_id=1", None, 400, "`persn_id`; choose from: person_id, "),
-        ("GET", "/api/results?decision=maybe", None, 400, "`decision`; choose from: match, no_face, "),
+        ("GET", "/api/results?decision=maybe", None, 400, "`decision`; choose from: check_failed, "),
         ("GET", "/api/events?type=results", None, 400, "left, person_changed, result"),
         ("GET", "/api/results?limit=100000", None, 400, "limit"),
         ("GET", "/api/results?since=2031-05-04T09:00", None, 400, "zone"),

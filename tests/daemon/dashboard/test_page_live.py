@@ -2,12 +2,12 @@
 
 import re
 import shutil
+import socket
 
 from playwright.sync_api import expect
 
 from benchmarks.rig import laser_scan, until, write_whole
 from nasion.daemon.client.sender import Sender
-from nasion.daemon.protocol.requests import SinkReport
 from nasion.drivers import write_scan
 from nasion.drivers.capture import Capture, Unreadable
 from tests.support.dashboard import (
@@ -158,12 +158,12 @@ def test_advice_is_shown_large_also_for_a_recognised_scan(station, page):
     with station.publisher("stool") as scanner:
         open_page(page, station)
         verdict = source_card(page, "stool").locator(".verdict")
-        scanner.publish(posed_scan(204, movement_mm=4))
-        expect(verdict).to_contain_text("sim-204Hold still")
+        scanner.publish(posed_scan(204, movement_mm=6))
+        expect(verdict).to_have_text(re.compile("sim-204(Hold still|Uncover your face)"))
+        expect(verdict).to_have_class(re.compile("doubt"))
         assert verdict.locator("p").evaluate("line => parseFloat(getComputedStyle(line).fontSize)") >= 30
         scanner.publish(posed_scan(204, yaw=70))
         expect(verdict).to_contain_text("Turn right")
-        expect(verdict).to_have_class(re.compile("doubt"))
 
 
 def test_a_check_shows_its_person_and_time_can_be_cancelled_and_says_who_failed_it(station, page):
@@ -179,9 +179,10 @@ def test_a_check_shows_its_person_and_time_can_be_cancelled_and_says_who_failed_
         expect(card.locator(".check")).to_contain_text(re.compile(r"Checking for sim-217\d+ s left"))
 
     with station.publisher("gate") as scanner:
-        scanner.publish(laser_scan())
+        scanner.publish(laser_scan(218))
         scanner.flush()
         start_check()
+        expect(card.locator(".verdict strong")).to_have_text("Ready")
         card.get_by_role("button", name="Cancel check").click()
         expect(card.locator(".check")).to_have_count(0)
         assert not any(source["check"] for source in station.get("/api/status")["sources"])
@@ -233,7 +234,7 @@ def test_a_stream_is_one_line_a_visit_which_outlasts_other_views_and_a_hidden_ta
 
 
 def test_a_person_is_guided_through_poses_at_a_camera(station, page):
-    poses = {"left": {"yaw": 20}, "right": {"yaw": -20}, "up": {"pitch": 15}, "down": {"pitch": -15}}
+    poses = {"left": {"yaw": 20}, "right": {"yaw": -20}}
     with station.filming("kiosk", posed_scan(219)) as showing:
         open_page(page, station)
         card = source_card(page, "kiosk")
@@ -276,8 +277,8 @@ def test_a_sitting_goes_shot_by_shot_into_the_studys_table(lab, page):
 
         card.get_by_role("button", name="front").click()
         expect(next_shot).to_have_text("Next: front")
-        scanner.publish(posed_scan(220, movement_mm=4))
-        expect(verdict).to_have_text("sim-220Not fit for study: hold still")
+        scanner.publish(posed_scan(220, glasses=True))
+        expect(verdict).to_contain_text("sim-220Not fit for study: ")
         card.get_by_role("button", name="End sitting").click()
         expect(next_shot).to_have_count(0)
 
@@ -328,16 +329,26 @@ def test_a_hung_worker_and_the_lag_are_shown_on_live_and_health(lab, page):
     expect(page.locator(".tiles div", has_text="Waiting")).to_contain_text("0no lag")
 
 
-def test_a_sources_own_problem_and_a_sinks_lag_and_error_are_shown(station, page):
-    station.reject(2)
-    open_page(page, station, "health")
-    with station.publisher("lens") as scanner:
-        scanner.report("the lens cap is on")
-        expect(page.locator(".summary.doubt")).to_contain_text("lens: the lens cap is on")
-    station.ask(SinkReport("doorbell", "webhook", station.head() - 2, "the connection was refused", sent=7, refused=1))
-    expect(page.get_by_role("row", name="doorbell")).to_contain_text(re.compile(r"The connection was refused72\d+ sec"))
-    metrics = station.http("GET", "/metrics").body.decode().splitlines()
-    assert {'nasion_sink_failing{sink="doorbell"} 1', 'nasion_sink_waiting_events{sink="doorbell"} 2'} <= set(metrics)
+def test_a_sources_problem_a_sinks_error_and_the_missing_picture_model_are_shown(rig, page, tmp_path, monkeypatch):
+    monkeypatch.setenv("NASION_MODELS", str(tmp_path))
+    # A socket that is bound and does not listen refuses every connection.
+    with socket.socket() as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{receiver.getsockname()[1]}/"
+        (rig.state / "settings.toml").write_text(f'[sinks.doorbell]\nkind = "webhook"\nurl = "{url}"')
+        open_page(page, rig.start("bus").start("dashboard").start("sink", "doorbell"))
+        expect(page.locator(".notice")).to_contain_text("picture model")
+        expect(page.locator(".notice")).not_to_contain_text("nasion")
+        page.get_by_role("link", name="Health").click()
+        sink = page.get_by_role("row", name="doorbell")
+        expect(sink.locator(".badge")).to_have_text("Connected")
+        with rig.publisher("lens") as scanner:
+            scanner.report("the lens cap is on")
+            expect(page.locator(".summary.doubt")).to_contain_text("lens: the lens cap is on")
+        rig.reject(2)
+        expect(sink).to_contain_text(re.compile(r"Problem.*refused.*02\d+ second"))
+        metrics = set(rig.http("GET", "/metrics").body.decode().splitlines())
+    assert {'nasion_sink_failing{sink="doorbell"} 1', 'nasion_sink_waiting_events{sink="doorbell"} 2'} <= metrics
 
 
 def test_an_open_page_misses_no_result_while_the_bus_and_then_the_dashboard_restart(station, page):

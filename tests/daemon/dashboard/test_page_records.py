@@ -171,13 +171,13 @@ def test_files_are_enrolled_and_samples_told_apart(station, page, tmp_path):
 
 
 def test_every_failed_gate_is_shown_and_only_those_are_overridden(station, page):
-    person_id = station.enrol(234, "sim-234")
+    person_id = station.enrol(244, "sim-244")
     station.enrol(235, "sim-235")
     seq = station.scan(posed_scan(236, yaw=42, glasses=True))["seq"]
     open_page(page, station, f"people?person_id={person_id}&result={seq}")
     dialog = page.get_by_role("dialog")
     gates, anyway = dialog.locator(".gates li"), dialog.get_by_role("button", name="Enrol anyway")
-    for name in "sim-235", "sim-234":
+    for name in "sim-235", "sim-244":
         dialog.get_by_label("Enrol this face as").fill(name)
         expect(anyway).to_be_hidden()
         page.keyboard.press("Enter")
@@ -188,7 +188,7 @@ def test_every_failed_gate_is_shown_and_only_those_are_overridden(station, page)
     assert request.value.post_data_json["override"] == ["poor_scan", "unlike_person"]
     expect(page.locator(".samples li").last).to_contain_text("Unlike the others")
     expect(page.locator(".log tbody tr").first).to_contain_text("added Forced")
-    assert station.scan(234)["person_id"] == person_id
+    assert station.scan(244)["person_id"] == person_id
 
 
 def test_one_of_two_faces_has_to_be_chosen_and_is_marked(station, page):
