@@ -45,10 +45,7 @@ export function enrolForm(seq, person, onEnrolled) {
       onEnrolled();
     } catch (error) {
       const gates = error.answer?.gates ?? [];
-      const overridden = failedGates.filter(
-        ({ gate }) => override.includes(gate) && gates.every((each) => each.gate !== gate),
-      );
-      showGates(gates.length ? [...overridden, ...gates] : []);
+      showGates(gates);
       if (!gates.length) throw error;
     }
   }

@@ -12,6 +12,7 @@ import { badge, button, empty, reporting, table } from "./widgets.js";
 
 const PAGE_ROWS = 50;
 const LARGEST_PAGE = 1000;
+const MOST_COUNTED = 100;
 const COUNT_INTERVAL_MS = 2000;
 const HEADINGS = ["Time", "Decision", "Person", "Source", "File", "Remark"];
 
@@ -87,23 +88,23 @@ export function historyView(signal, parameters) {
     if (!shown) return;
     if (!shown.events.length) reload();
     else {
-      const page = await fetchPage(filters.query(), "", LARGEST_PAGE / 10, true);
+      const page = await fetchPage(filters.query(), "", MOST_COUNTED);
       if (list?.events[0] !== shown.events[0]) return;
-      const newer = page.events.filter(({ seq }) => seq >= place.before).length;
-      newCount = newer < page.events.length ? newer : Math.max(newer, page.total - list.total);
+      newCount = page.events.filter(({ seq }) => seq >= place.before).length;
       renderActions();
     }
     await new Promise((resume) => setTimeout(resume, COUNT_INTERVAL_MS));
   }, signal);
 
-  function save() {
-    const query = { ...filters.query(), time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone, first_face: 1 };
-    const { show, ...visitQuery } = query;
-    return show === "visits" ? download("/api/visits.csv", visitQuery) : download("/api/results.csv", query);
+  function exportCsv() {
+    const { show, ...query } = { ...filters.query(), time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone };
+    if (show === "visits") return download("/api/visits.csv", query);
+    return download("/api/results.csv", { ...query, show, first_face: 1 });
   }
 
   function renderActions() {
-    const news = newCount > 0 && button(".primary", showTop, `Show ${counted(newCount, "new result")}`);
+    const amount = newCount < MOST_COUNTED ? counted(newCount, "new result") : "many new results";
+    const news = newCount > 0 && button(".primary", showTop, `Show ${amount}`);
     const clear = filters.isFiltering() && button(".quiet", () => filters.clear(), "Clear filters");
     update(actions, news, clear);
   }
@@ -132,7 +133,7 @@ export function historyView(signal, parameters) {
     `Results are kept for ${duration(session.keep_days * 86400)}, `,
     `and pictures for ${duration(session.keep_pictures_minutes * 60)}.`,
   );
-  const exportButton = button("", reporting(save), icon("download"), "Export CSV");
+  const exportButton = button("", reporting(exportCsv), icon("download"), "Export CSV");
   const heading = h("div.heading", h("h1", "History"), total, actions, exportButton);
   return { element: h("div.stack", heading, filters.element, listing, retention) };
 }

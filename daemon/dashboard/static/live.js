@@ -6,7 +6,7 @@ import { icon } from "./icons.js";
 import { LATEST_LINES, LatestList } from "./latest.js";
 import { watchStudy } from "./sitting.js";
 import { SourceCard } from "./source-card.js";
-import { keepLoaded, now, on, readHealth, serialised, station, watchHealth } from "./station.js";
+import { keepLoaded, loadHealth, now, on, readHealth, serialised, station, watchHealth } from "./station.js";
 import { empty } from "./widgets.js";
 
 // A card is rebuilt from this many results, since the newest may be a late rejection that it would pass over.
@@ -47,7 +47,7 @@ export function liveView(signal) {
   }
 
   async function load() {
-    station.health = await get("/api/status");
+    await loadHealth();
     const { events } = await get("/api/history", { limit: LATEST_LINES });
     // A program that sends one scan and leaves is no longer among the station's sources.
     const recent = events.filter(({ time }) => now() - time < session.keep_pictures_minutes * 60);

@@ -18,6 +18,7 @@ export function peopleView(signal, parameters) {
   const search = h("input", { type: "search", placeholder: searchText, "aria-label": searchText, oninput: onSearch });
   const list = h("ul");
   const overflow = h("footer.soft", { hidden: true });
+  const heading = h("h1", { tabindex: -1 }, "People");
   const total = h("p.soft");
   const detail = h("div");
   let found = [];
@@ -55,7 +56,7 @@ export function peopleView(signal, parameters) {
     const text = search.value;
     const person = personId && (await getIfAny(`/api/people/${personId}`));
     if (personId !== chosenId || text !== search.value) return;
-    update(detail, person ? personCard(person, () => search.focus()) : h("div.card", placeholder()));
+    update(detail, person ? personCard(person, () => heading.focus()) : h("div.card", placeholder()));
   }, signal);
 
   function placeholder() {
@@ -86,5 +87,5 @@ export function peopleView(signal, parameters) {
     isAdmin() && button(".primary.push", () => pickFiles({ enrol: true }), icon("enrol"), "Enrol from a file");
   const listCard = h("div.card.list", h("header", search), list, overflow);
   const columns = h("div.people.stale", listCard, h("div.stack", detail, changeLog(signal)));
-  return { element: h("div.stack", h("div.heading", h("h1", "People"), total, add), columns) };
+  return { element: h("div.stack", h("div.heading", heading, total, add), columns) };
 }

@@ -2,7 +2,7 @@
 import { call, isAdmin } from "./api.js";
 import { h } from "./dom.js";
 import { sourceField } from "./fields.js";
-import { percent, when } from "./format.js";
+import { counted, percent, when } from "./format.js";
 import { portrait } from "./picture.js";
 import { readHealth } from "./station.js";
 import { pickFiles } from "./upload.js";
@@ -66,22 +66,30 @@ function askToRemove({ name }, { sample_id }) {
 
 function askToForget({ person_id, name }, onForgotten) {
   async function submit() {
-    const { copies } = await call("DELETE", `/api/people/${person_id}`);
+    const answer = await call("DELETE", `/api/people/${person_id}`);
     closeDialogs();
     onForgotten();
-    if (!copies.length) return toast("Forgotten");
-    const text = h(
-      "p",
-      "The station cannot reach these recordings, backups and exports, which may still hold this person.",
-    );
-    const paths = h(
-      "ul.candidates",
-      copies.map((path) => h("li", h("bdi", path))),
-    );
-    openDialog("", "Forgotten, except in these copies", h("div.stack", text, paths));
+    reportForgotten(answer);
   }
   const warning = "Their name, samples and results are erased, and so is every recent picture. This cannot be undone.";
   ask({ title: ["Forget ", h("bdi", name), "?"], action: "Forget", classes: ".danger", submit }, h("p", warning));
+}
+
+function reportForgotten({ copies, waiting_scans }) {
+  if (!copies.length && !waiting_scans) return toast("Forgotten");
+  const unreachable = copies.length > 0 && [
+    h("p", "The station cannot reach these recordings, backups and exports, which may still hold this person."),
+    h(
+      "ul.candidates",
+      copies.map((path) => h("li", h("bdi", path))),
+    ),
+  ];
+  const waiting = `Not examined yet, and so possibly of this person: ${counted(waiting_scans, "waiting scan")}.`;
+  openDialog(
+    "",
+    "Forgotten, except in these copies",
+    h("div.stack", unreachable, waiting_scans > 0 && h("p", waiting)),
+  );
 }
 
 async function askToCheck({ person_id, name }) {

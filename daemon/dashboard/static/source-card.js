@@ -80,10 +80,10 @@ export class SourceCard {
   #supersedes(result, earlier) {
     if (result.seq <= earlier.seq) return false;
     if (earlier.origin !== "live" || result.replaces === earlier.seq) return true;
-    // A file that is rejected long after it appeared says nothing of whoever has been scanned since.
-    if (result.error !== null && madeAt(result) < madeAt(earlier)) return false;
+    // A file that is rejected or run again long after it appeared says nothing of whoever has been scanned since.
+    if ((result.error !== null || result.replaces) && madeAt(result) < madeAt(earlier)) return false;
     // Neither a backlog nor an earlier, slower scan pushes aside the person who stands at the scanner.
-    return secondsLeft(earlier) <= 0 || (result.origin === "live" && madeAt(result) >= madeAt(earlier));
+    return secondsLeft(earlier) <= 0 || (result.origin === "live" && result.received_at >= earlier.received_at);
   }
 
   showStudy(study) {
@@ -103,7 +103,7 @@ export class SourceCard {
   get canEnrol() {
     if (!isAdmin() || this.enrolment.progress) return false;
     if (isStream(this.id)) return true;
-    return this.latest?.faces.length > 0 && !this.#isNextScanArriving() && !this.#isExpired;
+    return this.latest?.faces.length > 0 && !this.#isOutdated() && !this.#isExpired;
   }
 
   enrol() {
@@ -111,9 +111,18 @@ export class SourceCard {
     else openResult(this.latest.seq, { enrol: true });
   }
 
-  #isNextScanArriving() {
+  /** Whether a file that is newer than the latest result is being written, or is incomplete. */
+  #isFileArriving() {
     const health = sourceHealth(this.id);
-    return health?.arriving > 0 && (!this.latest || health.arriving_since > madeAt(this.latest));
+    return health?.arriving > 0 && health.arriving_since > (this.latest?.received_at ?? 0);
+  }
+
+  /** Whether the latest result is no longer the answer that the operator waits for. */
+  #isOutdated() {
+    const health = sourceHealth(this.id);
+    if (!this.latest || !health || health.stream) return false;
+    const isNextScanWaiting = health.waiting > 0 && station.healthAskedAt - health.lag_s > this.latest.time;
+    return isNextScanWaiting || this.#isFileArriving();
   }
 
   #sitting() {
@@ -128,15 +137,15 @@ export class SourceCard {
 
   render() {
     const result = this.latest;
-    const isArriving = this.#isNextScanArriving();
+    const isOutdated = this.#isOutdated();
     const leftMs = result ? secondsLeft(result) * 1000 : 0;
     const isEmptyFrame = result?.stream && result.error === null && !result.faces.length;
-    const isNews = leftMs > 0 && result.origin === "live" && !isEmptyFrame && !isArriving && !this.#isNextPersonDue();
+    const isNews = leftMs > 0 && result.origin === "live" && !isEmptyFrame && !isOutdated && !this.#isNextPersonDue();
     const prompt = this.enrolment.prompt();
     this.#renderVerdict(prompt ?? (isNews ? announcement(result) : this.#status()), Boolean(prompt) || isNews);
     this.#renderControls();
     this.element.classList.toggle("fading", isNews && !prompt && leftMs <= FADE_MS);
-    this.element.classList.toggle("outdated", isArriving);
+    this.element.classList.toggle("outdated", isOutdated);
     if (isNews) this.#after("verdict", leftMs > FADE_MS ? leftMs - FADE_MS : leftMs, () => this.render());
     if (isNews && this.#pictured && secondsLeft(this.#pictured) > 0) return;
     for (const label of this.stage.querySelectorAll(".label")) label.remove();
@@ -188,7 +197,7 @@ export class SourceCard {
     if (health?.problem) return status("bad", "warning", "Not scanning", plainMessage(health.problem));
     if (this.#isEndedReplay()) return status("plain", "clock", "Replay ended", this.#lastScan());
     if (station.health && !health?.connected) return status("doubt", "warning", "Not connected", this.#lastScan());
-    if (this.#isNextScanArriving()) {
+    if (this.#isFileArriving()) {
       if (health.stalled) return status("doubt", "warning", "File incomplete", "The rest of it has not arrived.");
       return status("doubt", "clock", "File arriving", "Waiting for the rest of it.");
     }
@@ -196,8 +205,10 @@ export class SourceCard {
     if (workers?.every(({ state }) => state === "hung")) {
       return status("bad", "warning", "Not responding", "The workers are stuck. Scans wait until they restart.");
     }
-    if (health?.waiting && health.lag_s >= NOTICEABLE_LAG_S) {
-      return status("doubt", "clock", "Working", `${counted(health.waiting, "scan")} waiting`);
+    // An incomplete file counts as waiting, but holds up nothing.
+    const waiting = health ? health.waiting - health.stalled : 0;
+    if (this.#isOutdated() || (waiting > 0 && health.lag_s >= NOTICEABLE_LAG_S)) {
+      return status("doubt", "clock", "Working", `${counted(Math.max(waiting, 1), "scan")} waiting`);
     }
     const isFrozen = station.health?.alerts.some(
       ({ kind, source_id }) => kind === "stream_frozen" && source_id === this.id,

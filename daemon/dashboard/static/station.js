@@ -10,7 +10,7 @@ let clockOffsetS = 0;
 let missedEvents = true;
 
 /** `connection` is "connecting", "up", "no-bus" (the dashboard answers, but not the station) or "down". */
-export const station = { connection: "connecting", lostAt: null, health: null, picturesPerS: 1 };
+export const station = { connection: "connecting", lostAt: null, health: null, healthAskedAt: 0, picturesPerS: 1 };
 
 /** The station's time in seconds. The operator's PC may have another. */
 export const now = () => Date.now() / 1000 + clockOffsetS;
@@ -39,10 +39,17 @@ function setConnection(connection) {
   readHealth();
 }
 
+export async function loadHealth() {
+  const askedAt = now();
+  station.health = await get("/api/status");
+  station.healthAskedAt = askedAt;
+}
+
+/** Load the station's health, tell the listeners, and do so again after a while. */
 export const readHealth = serialised(async () => {
   clearTimeout(healthTimer);
   if (station.connection !== "up" || document.hidden) return;
-  station.health = await get("/api/status").catch(() => station.health);
+  await loadHealth().catch(() => {});
   emit("health");
   // The station lowers the rate of pictures when many pages are open, and health is then read less often too.
   healthTimer = setTimeout(readHealth, Math.max(healthIntervalMs, 3000 / station.picturesPerS));

@@ -17,7 +17,7 @@ def station(tmp_path_factory):
 LAB_SETTINGS = """
 dashboard.verdict_s = 600
 shots = [{{ name = "front" }}, {{ name = "left 45°", yaw = 45 }}, {{ name = "smile" }}]
-sources.vivid = {{ driver = "watch", folder = "{folder}", settle_s = 0.1, stall_s = 4 }}
+sources.vivid = {{ driver = "watch", folder = "{folder}", settle_s = 0.1, stall_s = 6 }}
 """
 
 

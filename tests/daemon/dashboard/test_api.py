@@ -130,7 +130,7 @@ def test_events_resume_from_an_id_with_todays_names(station):
             result = next_of(events, "result")
             assert (result["seq"], result["faces"][0]["identity"]["person"]) == (seq, "sim-106b")
     with station.events(f"after={start['id']}&type=person_changed") as events:
-        assert station.http("DELETE", f"/api/people/{person_id}").json == {"copies": []}
+        assert station.http("DELETE", f"/api/people/{person_id}").json["copies"] == []
         forgotten = next(event for event in events if event.get("change") == "forgotten")
         assert (forgotten["person_id"], forgotten["person"], forgotten["by"]) == (
             person_id,

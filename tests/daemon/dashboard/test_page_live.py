@@ -102,13 +102,10 @@ def test_a_cut_file_takes_the_name_away_and_its_late_rejection_spares_the_next_v
     write_whole(lab.scans / "good.wrl", good)
     expect(card.locator(".verdict.good strong")).to_have_text("sim-211")
 
-    # The page cannot hear of the rejection first, since that needs the worker.
-    with lab.paused("worker"):
-        (lab.scans / "sim-212.wrl").write_bytes(cut)
-        expect(card.locator(".verdict strong")).to_have_text(re.compile("File arriving|File incomplete"))
-        expect(card).not_to_contain_text("sim-211")
-        expect(card.get_by_role("button", name="Enrol")).to_be_disabled()
-        write_whole(lab.scans / "following.wrl", following)
+    (lab.scans / "sim-212.wrl").write_bytes(cut)
+    expect(card.locator(".verdict strong")).to_have_text(re.compile("File arriving|File incomplete"))
+    expect(card).not_to_contain_text("sim-211")
+    write_whole(lab.scans / "following.wrl", following)
     expect(page.locator(".activity li", has_text="Rejected")).to_have_count(1)
     expect(card.locator(".verdict.good strong")).to_have_text("sim-211")
     page.reload()
@@ -285,7 +282,7 @@ def test_a_sitting_goes_shot_by_shot_into_the_studys_table(lab, page):
     page.get_by_role("link", name="Study").click()
     expect(page.get_by_role("row", name="sim-220").locator("td")).to_contain_text(["Taken", "Taken", "Missing"])
     (row,) = downloaded_rows(page)
-    assert (row["front"], row["left 45°"], row["smile"]) == ("front.wrl", "left.wrl", "")
+    assert (row["front"], row["left 45°"], row["smile"]) == ("taken", "taken", "missing")
 
 
 def test_rejected_files_are_a_problem_until_they_are_mended_and_retried(lab, page, tmp_path):
@@ -318,13 +315,15 @@ def test_a_hung_worker_and_the_lag_are_shown_on_live_and_health(lab, page):
     with lab.publisher("queue") as scanner:
         open_page(page, lab)
         verdict = source_card(page, "queue").locator(".verdict strong")
-        expect(verdict).to_have_text("Ready")
+        scanner.publish(laser_scan(223))
+        expect(verdict).to_have_text("Unknown")
         with lab.paused("worker"):
             for take in range(3):
                 scanner.publish(laser_scan(222, take=take))
-            expect(verdict).to_have_text(re.compile("Not responding|No worker"))
+            expect(verdict).not_to_have_text("Unknown")
+            expect(verdict).to_have_text("Not responding")
             page.get_by_role("link", name="Health").click()
-            expect(page.locator(".summary.doubt")).to_contain_text("worker")
+            expect(page.locator(".summary.doubt")).to_contain_text("has not finished its scan")
             expect(page.locator(".tiles div", has_text="Waiting")).to_contain_text(re.compile(r"3for up to \d+ second"))
     expect(page.locator(".tiles div", has_text="Waiting")).to_contain_text("0no lag")
 

@@ -233,7 +233,7 @@ def test_search_folds_names_and_no_other_persons_forget_button_is_left_at_hand(s
     page.get_by_role("button", name="Forget").click()
     page.get_by_role("dialog").get_by_role("button", name="Forget").click()
     expect(page.get_by_text("Nobody is chosen")).to_be_visible()
-    expect(search).to_be_focused()
+    expect(page.get_by_role("heading", name="People")).to_be_focused()
     search.fill("nobody at all")
     expect(page.get_by_text("Nobody has that name")).to_be_visible()
     expect(page.get_by_role("button", name="Forget")).to_have_count(0)
