@@ -78,7 +78,7 @@ def _units_of(depth: NDArray[np.float32], fractional: bool) -> str:
         if _USUAL_DEPTH_MM[0] <= near * MM_PER_UNIT[units] <= _USUAL_DEPTH_MM[1] / (1 if units == "m" else 2):
             return units
     raise ScanError(
-        f"its units are in doubt: the nearer depths are about {near:.3g}; "
+        f"its units are in doubt: the nearer depths are about {near:,.5g}; "
         "give the millimetres in one step as mm_per_unit in its camera file, "
         "or in the source's `units` setting (or with --units)"
     )

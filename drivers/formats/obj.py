@@ -83,10 +83,14 @@ def _material_images(file: ReaderInput, text: bytes) -> dict[bytes, bytes | None
     """The image file of each material that has a texture, by the material's name."""
     images: dict[bytes, bytes | None] = {}
     for address in references.material_files(text):
+        if len(images) >= references.MOST_FILES:
+            break
         name, content = named_file(file, address)
         limits.MATERIAL_BYTES.check(len(content))
         textures = references.material_textures(content)
-        by_address = {each: texture_image(file, each, posixpath.dirname(name)) for each in set(textures.values())}
+        by_address = {
+            each: texture_image(file, each, posixpath.dirname(name)) for each in dict.fromkeys(textures.values())
+        }
         images |= {material: by_address[each] for material, each in textures.items()}
     return images
 

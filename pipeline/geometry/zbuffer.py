@@ -36,9 +36,11 @@ def visible_triangles(
 
 
 def _checked(points: Floats, triangles: Ints) -> tuple[Floats, Ints]:
-    if len(triangles) and not 0 <= triangles.min() <= triangles.max() < len(points):
+    triangles = np.ascontiguousarray(triangles, np.int32)
+    # Read as unsigned, a negative index is a very large one, so one pass finds both faults.
+    if len(triangles) and triangles.view(np.uint32).max() >= len(points):
         raise ValueError("a triangle names a point that does not exist")
-    return np.ascontiguousarray(points, np.float32), np.ascontiguousarray(triangles, np.int32)
+    return np.ascontiguousarray(points, np.float32), triangles
 
 
 @kernel(
@@ -57,13 +59,20 @@ def _draw(
 ) -> None:
     rows, columns = depth.shape
     screen = np.empty((len(points), 3), np.float32)
+    # A bit for each edge of the image that a point lies beyond, and one for lying too near or behind.
+    sides = np.empty(len(points), np.uint8)
     for i in range(len(points)):
         nearness = 1.0 / points[i, 2] if points[i, 2] > NEAREST_MM else 0.0
         screen[i, 0] = points[i, 0] * nearness * camera[0] + camera[2]
         screen[i, 1] = points[i, 1] * nearness * camera[1] + camera[3]
         screen[i, 2] = nearness
+        u, v = screen[i, 0], screen[i, 1]
+        sides[i] = (u < -1) | (u > columns) << 1 | (v < -1) << 2 | (v > rows) << 3 | (nearness == 0) << 4
     for t in range(len(triangles)):
-        a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
+        a, b, c = np.uint32(triangles[t, 0]), np.uint32(triangles[t, 1]), np.uint32(triangles[t, 2])
+        # Most triangles of a large scan lie wholly to one side of a face's picture.
+        if sides[a] & sides[b] & sides[c]:
+            continue
         ax, ay, bx, by, cx, cy = screen[a, 0], screen[a, 1], screen[b, 0], screen[b, 1], screen[c, 0], screen[c, 1]
         left, right = max(np.ceil(min(ax, bx, cx) - 1e-3), 0.0), min(np.floor(max(ax, bx, cx) + 1e-3), columns - 1.0)
         top, bottom = max(np.ceil(min(ay, by, cy) - 1e-3), 0.0), min(np.floor(max(ay, by, cy) + 1e-3), rows - 1.0)

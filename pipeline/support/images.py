@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 # Pillow's other decoders are seldom used, and some of them start outside programs.
-_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "TIFF", "WEBP", "TGA")
+_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "TIFF", "WEBP", "GIF", "SGI", "TGA")
 
 
 @contextmanager
@@ -22,6 +22,6 @@ def opened_image(content: bytes) -> Iterator["Image"]:
         try:
             image = Image.open(BytesIO(content), formats=_FORMATS)
         except UnidentifiedImageError as error:
-            raise ValueError("it is not JPEG, PNG, TIFF, BMP, PPM, WebP or TGA") from error
+            raise ValueError("it is not JPEG, PNG, TIFF, BMP, PPM, WebP, GIF, SGI or TGA") from error
         with image:
             yield image

@@ -1,12 +1,14 @@
 """What a sample of a scan's points shows: its separate pieces, their spacing, and the side they were seen from."""
 
+from typing import Any
+
 import numpy as np
 from numba import float64, int64
 
 from nasion.pipeline.conventions import DIRECTIONS
 from nasion.pipeline.scan import Mesh
 from nasion.pipeline.support.arrays import Flags, Floats, Ints
-from nasion.pipeline.support.compiled import kernel, reads, writes
+from nasion.pipeline.support.compiled import helper, kernel, reads, writes
 
 _SAMPLES = 4096
 _SMALLEST_SHARE = 0.004
@@ -33,7 +35,7 @@ def sample_of(mesh: Mesh, count: int = _SAMPLES) -> Floats:
         rows = spread(len(mesh.points), count)
     else:
         rows = mesh.triangles.ravel()[spread(mesh.triangles.size, count)]
-    sample = np.asarray(mesh.points[rows], np.float64)
+    sample = np.asarray(np.take(mesh.points, rows, axis=0), np.float64)
     measured = (sample[:, 0] != 0) | (sample[:, 1] != 0) | (sample[:, 2] != 0)
     if measured.sum() < count // 2 < len(mesh.points) // 2 and is_cloud(mesh):
         rest = mesh.points[mesh.points.any(axis=1)]
@@ -63,9 +65,10 @@ def size_of(points: Floats) -> float:
 def pieces_of(sample: Floats) -> list[Floats]:
     """The parts of a sample that wide gaps keep apart, most points first, without specks. It works in any units."""
     reach = 0.5 * np.sqrt(middle(np.square(sample - middle(sample)).sum(axis=1)))
-    ordered = sample.copy()
+    columns = sample.T.copy()
     ends = np.empty(len(sample), np.int64)
-    stops = ends[: _link(ordered, reach, ends)]
+    stops = ends[: _link(columns, reach, ends)]
+    ordered = np.ascontiguousarray(columns.T)
     sizes = np.diff(stops, prepend=0)
     largest = np.argsort(-sizes, kind="stable")
     if sizes[largest[0]] < 16:
@@ -76,7 +79,7 @@ def pieces_of(sample: Floats) -> list[Floats]:
 def spacing_mm(mesh: Mesh, low: Floats, high: Floats) -> float:
     """The usual distance between neighbouring points inside a box."""
     if not is_cloud(mesh):
-        corners = mesh.points[mesh.triangles[spread(len(mesh.triangles), 512)]]
+        corners = _some_triangles(mesh, 512)
         inside = corners[_within(corners[:, 0], low, high)]
         return float(np.sqrt(middle(_doubled_areas(inside if len(inside) else corners))))
     rows = spread(len(mesh.points), 20_000)
@@ -118,6 +121,11 @@ def _within(points: Floats, low: Floats, high: Floats) -> Flags:
     return inside[:, 0] & inside[:, 1] & inside[:, 2]
 
 
+def _some_triangles(mesh: Mesh, count: int) -> Floats:
+    """The corners (count, 3, 3) of triangles from all over a mesh. `take` is several times as fast as indexing."""
+    return np.take(mesh.points, np.take(mesh.triangles, spread(len(mesh.triangles), count), axis=0), axis=0)
+
+
 def _doubled_areas(corners: Floats) -> Floats:
     return np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
 
@@ -127,13 +135,13 @@ def _even_sample(mesh: Mesh, low: Floats, high: Floats) -> Floats:
     if is_cloud(mesh):
         points = sample_of(mesh, 2 * _SAMPLES)
         return points[_within(points, low, high)]
-    corners = mesh.points[mesh.triangles[spread(len(mesh.triangles), _SAMPLES)]]
-    corners = corners[_within(corners[:, 0], low, high)]
+    corners = _some_triangles(mesh, _SAMPLES)
+    corners = np.compress(_within(corners[:, 0], low, high), corners, axis=0)
     if not len(corners):
         return corners[:, 0]
     areas = np.cumsum(_doubled_areas(corners))
     steps = np.arange(_SAMPLES)
-    chosen = corners[np.searchsorted(areas, steps / _SAMPLES * areas[-1])]
+    chosen = np.take(corners, np.searchsorted(areas, steps / _SAMPLES * areas[-1]), axis=0)
     far = np.sqrt(steps * 0.7548776662 % 1)[:, None]
     side = (steps * 0.5698402910 % 1)[:, None]
     points = chosen[:, 0] * (1 - far) + (chosen[:, 1] * side + chosen[:, 2] * (1 - side)) * far
@@ -148,17 +156,27 @@ def _layers(cells: Floats, axis: int) -> tuple[int, int]:
     return 1 + int((gaps > stride / 2).sum()), int(((gaps > 2.5) & (gaps <= stride / 2)).sum())
 
 
+@helper
+def _is_within(points: Floats, i: int, j: Any, reach: float) -> bool:
+    x, y, z = points[0, j] - points[0, i], points[1, j] - points[1, i], points[2, j] - points[2, i]
+    return x * x + y * y + z * z <= reach * reach
+
+
 @kernel(writes(float64, 2), float64, writes(int64))
 def _link(points: Floats, reach: float, ends: Ints) -> int:
-    """Reorders points so that those linked by steps within `reach` stand together; notes where each group ends."""
+    """Reorders points (3, n) so that those linked by steps within `reach` stand together; notes each group's end."""
     groups = found = 0
-    for i in range(len(points)):
+    count = points.shape[1]
+    for i in range(count):
         found = max(found, i + 1)
-        x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        for j in range(found, len(points)):
-            if (points[j, 0] - x) ** 2 + (points[j, 1] - y) ** 2 + (points[j, 2] - z) ** 2 <= reach * reach:
+        # Most points reach no new ones, and this loop, which only counts, compiles to vector instructions.
+        reached = 0
+        for j in range(found, count):
+            reached += _is_within(points, i, np.uint64(j), reach)
+        for j in range(found, count if reached else 0):
+            if _is_within(points, i, j, reach):
                 for axis in range(3):
-                    points[found, axis], points[j, axis] = points[j, axis], points[found, axis]
+                    points[axis, found], points[axis, j] = points[axis, j], points[axis, found]
                 found += 1
         if found == i + 1:
             ends[groups] = found
