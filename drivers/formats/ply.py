@@ -169,6 +169,7 @@ def _texture(file: ReaderInput, vertices: Columns, faces: Columns, triangles: In
     elif (coordinates := _stacked(vertices, _TEXTURE_NAMES)) is not None:
         corners = triangles
     else:
+        file.warnings.append("its texture is not used: it has no coordinates for its vertices or for triangles")
         return None
     return texture_of([texture_image(file, address) for address in addresses], coordinates, corners, image_numbers)
 
