@@ -129,6 +129,8 @@ def _unpack(backup: Path, folder: Path) -> None:
     with Gallery(folder, create=False) as gallery, Journal(folder / _JOURNAL) as journal:
         if manifest.format == 1:
             _check_without_checksums(gallery, journal)
+            # Upgrading dropped the references. A running station would stand still while it computed them.
+            gallery.snapshot()
 
 
 def _check_without_checksums(gallery: Gallery, journal: Journal) -> None:

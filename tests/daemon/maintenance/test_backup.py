@@ -64,6 +64,11 @@ def test_a_backup_of_format_1_restores_and_mends_a_running_station_that_reports_
 
     assert backup.restore(state, BACKUP_VERSION_1) == state.damaged_files() != []
     until(lambda: not client.status().problems)
+    run_sql(state.journal, "PRAGMA wal_checkpoint(TRUNCATE)")
+    with state.journal.open("r+b") as file:
+        file.seek(4096)
+        file.write(b"junk" * 8192)
+    assert [file.name.split(".")[0] for file in backup.restore(state, BACKUP_VERSION_1)] == ["journal"]
     first, second = results_of(client)
     assert (first.source, first.faces[0].identity.person, second.error) == ("first.wrl", "sim-01", "no luck")
     assert station.show(laser_scan(1, take=1)).faces[0].identity.person == "sim-01"
