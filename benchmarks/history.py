@@ -1,8 +1,8 @@
-"""History, `tail --since` and start-up on a station that is nearly empty, and on one that has run for long.
+"""History, `tail --since`, start-up and forgetting on a station that is nearly empty, and on one that has run for long.
 
 The large journal repeats one simulated result under other people, sources and decisions.
 
-python -m benchmarks.history [RESULTS PEOPLE]
+python -m benchmarks.history [RESULTS PEOPLE]    # 5000000 10000 takes several minutes
 """
 
 import statistics
@@ -17,7 +17,9 @@ from msgspec.structs import replace
 from benchmarks.rig import NASION, laser_scan, report, running, wait_until_well
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client
+from nasion.daemon.maintenance.stopped import PATIENCE_S
 from nasion.daemon.protocol.events import Methods, Result
+from nasion.daemon.protocol.maintenance import Erase, Forget
 from nasion.daemon.protocol.requests import History
 from nasion.daemon.storage.journal import Journal
 from nasion.daemon.storage.state_folder import StateFolder
@@ -39,7 +41,20 @@ def fill(state, results, people):
     def seen(person_id, source_id):
         candidates = [Candidate(person_id=person_id, score=30.0)]
         faces = [FaceReport.of(face, Identity(decision="match", person_id=person_id, candidates=candidates))]
-        return Result("", None, faces, source_id, "0" * 32, "live", Methods(), 0.0, 0.0, 5.0, person_id)
+        return Result(
+            "",
+            None,
+            faces,
+            source_id,
+            "0" * 32,
+            "live",
+            Methods(),
+            0.0,
+            0.0,
+            5.0,
+            person_id,
+            stream=source_id != "rare",
+        )
 
     usual = [seen(person_id, f"camera-{number % 4}") for number, person_id in enumerate(ids[1:])]
     rare = [seen(ids[0], "rare"), replace(usual[0], faces=[], person_id=None, error="the file is empty")]
@@ -72,6 +87,8 @@ def timings(folder, results, people):
         "history of a source": History(limit=PAGE, source_id="rare"),
         "history of a decision": History(limit=PAGE, decision="rejected"),
         "history of a source and decision": History(limit=PAGE, source_id="camera-0", decision="rejected"),
+        "history without stream frames": History(limit=PAGE, show="overview"),
+        "history with its count": History(limit=PAGE, source_id="camera-0", count=True),
         "history up to a time": History(limit=PAGE, until=midway),
     }
     tail = [*NASION, "tail", "--state", str(folder), "--no-follow", "--json", "--since", str(results - 100)]
@@ -82,12 +99,14 @@ def timings(folder, results, people):
             "start-up": statistics.median(starts),
             "tail --since": usual_ms(lambda: subprocess.run(tail, check=True, capture_output=True), 5),
             **{work: usual_ms(lambda request=request: client.ask(request), 51) for work, request in wanted.items()},
+            "erase a result": usual_ms(lambda: client.ask(Erase(results, results), PATIENCE_S), 1),
+            "forget a person": usual_ms(lambda: client.ask(Forget(rare_person), PATIENCE_S), 1),
         }
 
 
-def main(results=5_000_000, people=10_000):
+def main(results=500_000, people=1000):
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-        few, many = timings(Path(small), 400, 5), timings(Path(large), results, people)
+        few, many = timings(Path(small), 600, 5), timings(Path(large), results, people)
     for work, ms in many.items():
         report(
             work=work, results=results, people=people, ms=ms, nearly_empty_ms=few[work], ratio=round(ms / few[work], 2)
