@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.reading import Row, usual_ms
 from benchmarks.rig import ROOT
 from nasion.drivers import read_scan
-from nasion.drivers.simulator import Scene, Simulator
+from nasion.drivers.simulator import Scene, Simulator, Subject
 from nasion.pipeline import Camera, Identifier, Picture, RangeImage
 from nasion.pipeline.analysis import Analyser, DescribedFace
 from nasion.pipeline.gallery.snapshot import Snapshot
@@ -50,7 +50,9 @@ class OpenCv:
 
 def in_a_room(scan: RangeImage, seed: int) -> RangeImage:
     """A small real frame in the middle of a full-sized one, before a wall and clutter."""
-    scene = Scene((), "depth-camera", COLUMNS, ROWS, scan.camera.fx, wall=True, clutter=6)
+    # The room is furnished around a simulated person, whom the real frame then covers.
+    stand_in = Subject(0, (0, 0, 800), shoulders=False)
+    scene = Scene((stand_in,), "depth-camera", COLUMNS, ROWS, scan.camera.fx, wall=True, clutter=6)
     depth = Simulator().scan(scene, seed).image.depth_mm
     colour = np.random.default_rng(seed).integers(90, 140, (ROWS, COLUMNS, 3), np.uint8)
     rows, columns = scan.depth_mm.shape

@@ -42,7 +42,9 @@ _CONTRADICTING_SHAPE = -6.5
 # A picture of this strength is clear enough to call its face a stranger, if the best ratio is below this many nats.
 _TELLING_STRENGTH = 9.5
 _RULED_OUT_NATS = 4.0
-_SHORTLIST = 16
+# Only this many people by each kind of evidence are scored in full.
+_SHORTLIST = 10
+# At most this many enrolled people show how strangers score.
 _COHORT = 256
 
 
@@ -141,15 +143,13 @@ class FusedVerifier:
         by_picture = np.argpartition(references[:, DIRECTION] @ template[DIRECTION], -count)[-count:]
         if not self._uses_shape:
             return by_picture
-        return np.union1d(by_picture, self.shape.search(template[_SHAPE], references[:, _SHAPE], top)[0])
+        return np.union1d(by_picture, self.shape.shortlist(template[_SHAPE], references[:, _SHAPE], count))
 
     def _shape_scores(self, template: Floats, references: Floats) -> Floats:
         """The shape verifier's score of every reference, in their order."""
-        scores = np.zeros(len(references))
-        if self._uses_shape:
-            rows, best_first = self.shape.search(template[_SHAPE], references[:, _SHAPE], len(references))
-            scores[rows] = best_first
-        return scores
+        if not self._uses_shape:
+            return np.zeros(len(references))
+        return self.shape.scores(template[_SHAPE], references[:, _SHAPE])
 
     def _scores(self, template: Floats, references: Floats, shape: Floats, cohort: Floats | None = None) -> Floats:
         """The fused scores. They include the waived margin, so that one threshold serves with and without pictures."""

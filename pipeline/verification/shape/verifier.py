@@ -28,6 +28,8 @@ _EVIDENCE = np.s_[-likelihood.LENGTH :]
 # In a large gallery only the likeliest people are scored in full, picked as if each estimate were this far off.
 _SHORTLIST = 16
 _ESTIMATE_DEVIATION = 0.3
+# This many estimates fit in the processor's cache.
+_ROWS_AT_ONCE = 1024
 
 # The log weights of the two models of a face, unchanged and changed by another day. Each pair is for scans from one
 # sensor set-up, then for scans from different ones.
@@ -101,9 +103,8 @@ class DefaultVerifier:
         return np.concatenate(parts, dtype=np.float32)
 
     def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
-        with_expression = template[_CASES][: likelihood.LENGTH]
-        rows = _shortlist(with_expression, references[:, _ESTIMATE], max(_SHORTLIST, 2 * top))
-        scores = self._scores(template, references[rows])
+        rows = self.shortlist(template, references, max(_SHORTLIST, 2 * top))
+        scores = self.scores(template, references[rows])
         best = np.argsort(-scores, kind="stable")[:top]
         return rows[best], scores[best]
 
@@ -122,7 +123,20 @@ class DefaultVerifier:
         limit = np.interp(template[conditions.TURN_DEGREES], _MARGIN_TURN_DEGREES, _RULED_OUT_SCORES)
         return bool(score < limit) and self.is_telling(template, threshold)
 
-    def _scores(self, template: Floats, references: Floats) -> Floats:
+    def shortlist(self, template: Floats, references: Floats, count: int) -> Ints:
+        """The `count` rows whose estimates fit the template best, which is far quicker to tell than their scores."""
+        if len(references) <= count:
+            return np.arange(len(references))
+        with_expression = template[_CASES][: likelihood.LENGTH]
+        precision, pull = (part.astype(np.float32) for part in likelihood.blurred(with_expression, _ESTIMATE_DEVIATION))
+        misfits = np.empty(len(references), np.float32)
+        for start in range(0, len(references), _ROWS_AT_ONCE):
+            rows = np.s_[start : start + _ROWS_AT_ONCE]
+            estimates = np.ascontiguousarray(references[rows, _ESTIMATE])
+            misfits[rows] = np.einsum("nk,nk->n", estimates @ precision, estimates) / 2 - estimates @ pull
+        return np.argpartition(misfits, count)[:count]
+
+    def scores(self, template: Floats, references: Floats) -> Floats:
         """The score of every reference, in their order."""
         cases = template[_CASES].reshape(2, -1)
         odds = template[_CASE_ODDS] - np.logaddexp(*template[_CASE_ODDS])
@@ -151,13 +165,3 @@ def _log_ratios(evidence: Floats, references: Floats) -> Floats:
 
 def _likelier_case(template: Floats) -> Floats:
     return template[_CASES].reshape(2, -1)[template[_CASE_ODDS].argmax()]
-
-
-def _shortlist(evidence: Floats, estimates: Floats, count: int) -> Ints:
-    """The `count` rows of `estimates` that fit the evidence best."""
-    if len(estimates) <= count:
-        return np.arange(len(estimates))
-    precision, pull = (part.astype(np.float32) for part in likelihood.blurred(evidence, _ESTIMATE_DEVIATION))
-    estimates = np.ascontiguousarray(estimates)
-    misfit = np.einsum("nk,nk->n", estimates @ (precision / 2) - pull, estimates)
-    return np.argpartition(misfit, count)[:count]
