@@ -15,9 +15,6 @@ from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.packing import to_msgpack
 from nasion.pipeline.verification import load_verifier
 
-DETECTORS = DETECTION.built_in
-VERIFIERS = VERIFICATION.built_in
-
 
 class Calibration(Struct, frozen=True):
     """One method's fit to a site.

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nasion.pipeline.camera import Camera
 from nasion.pipeline.face import Face
@@ -20,9 +21,17 @@ from nasion.pipeline.support.arrays import Floats, Ints, inverted, rigid, transf
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+Complex = NDArray[np.complex128]
+
 # Where ArcFace puts the eyes, the nose tip and the mouth's corners in a crop, as column + row × i. In each pair the
 # subject's right comes first.
 _CROP_POINTS = np.array([38.29 + 51.70j, 73.53 + 51.50j, 56.03 + 71.74j, 41.55 + 92.37j, 70.73 + 92.20j])
+# The network learned from crops that a 2D detector aligned, which marks a turned face's points a little off their true
+# places. These make up for that, at a full profile and at a head that is bowed right down.
+_PROFILE_ROLL_DEGREES = 3.2
+_PROFILE_DOWN_PX = 2.2
+_BOWED_UP_PX = 4.5
+_BOWED_ZOOM = 0.065
 # The same five points on the average face, in face axes, and the landmarks whose mean each one is.
 _AVERAGE_POINTS_MM = np.array([(-31, 33, -42), (31, 33, -42), (0, 0, 0), (-25, -36, -29), (25, -36, -29)], float)
 _LANDMARKS = (
@@ -48,22 +57,18 @@ def with_crop(face: Face, scan: Scan) -> Face:
     if picture is None:
         return face
     points = transformed(_five_points(face), inverted(face.surface.transform))
-    up = face.surface.transform[1, :3]
-    return replace(face, surface=replace(face.surface, picture=aligned_crop(picture, points, up)))
+    return replace(face, surface=replace(face.surface, picture=_aligned_crop(picture, points, _places_in_crop(face))))
 
 
-def aligned_crop(picture: Picture, points: Floats, up: Floats) -> Picture | None:
-    """The crop around a face's five points (5, 3), or None if the picture misses its middle.
-
-    The points, and the direction of the top of the head, are in the depth camera's axes.
-    """
+def _aligned_crop(picture: Picture, points: Floats, places: Complex) -> Picture | None:
+    """The crop that has five points (5, 3) of the depth camera's axes near their `places`. None if they are not seen."""
     points = transformed(points, picture.from_depth)
     if points[:, 2].min() <= 0:
         return None
     middle = picture.camera.project(points.mean(axis=0))
     if not ((middle >= 0) & (middle < picture.pixels.shape[1::-1])).all():
         return None
-    rotation, camera = _aimed_camera(points, picture.from_depth[:3, :3] @ up)
+    rotation, camera = _aimed_camera(points, places)
     homography = _matrix(picture.camera) @ rotation.T @ np.linalg.inv(_matrix(camera))
     pixels = _warped(picture.pixels, homography, picture.camera.project(points))
     return None if pixels is None else Picture(pixels, camera, rigid(rotation, (0, 0, 0)) @ picture.from_depth)
@@ -77,21 +82,31 @@ def _five_points(face: Face) -> Floats:
     return (transformed(found, inverted(face.transform)) + _AVERAGE_POINTS_MM) / 2
 
 
-def _aimed_camera(points: Floats, up: Floats) -> tuple[Floats, Camera]:
+def _places_in_crop(face: Face) -> Complex:
+    """Where the five points belong in the crop, given how the face is turned."""
+    viewpoint = face.surface.transform[:3, 3]
+    left, up, _ = viewpoint / np.linalg.norm(viewpoint)
+    bowed = max(up, 0)
+    turn_and_zoom = np.exp(1j * math.radians(_PROFILE_ROLL_DEGREES) * left + _BOWED_ZOOM * bowed)
+    down_px = _PROFILE_DOWN_PX * left**2 - _BOWED_UP_PX * bowed
+    nose = _CROP_POINTS[2]
+    return nose + turn_and_zoom * (_CROP_POINTS - nose) + 1j * down_px
+
+
+def _aimed_camera(points: Floats, places: Complex) -> tuple[Floats, Camera]:
     """The rotation and camera that bring the five points closest to their places in the crop."""
     forward = points.mean(axis=0) / np.linalg.norm(points.mean(axis=0))
-    right = np.cross(forward, up)
-    right /= np.linalg.norm(right)
-    aim = np.array([right, np.cross(forward, right), forward])
+    x, y, z = forward
+    # The shortest turn from the camera's axis to the face. The fit below adds the roll.
+    aim = np.array([(1 - x * x / (1 + z), -x * y / (1 + z), -x), (-x * y / (1 + z), 1 - y * y / (1 + z), -y), forward])
     aimed = points @ aim.T
     seen = (aimed[:, 0] + 1j * aimed[:, 1]) / aimed[:, 2]
     # With points as complex numbers, a straight-line fit is a similarity: its slope is a zoom and a roll.
     spread = seen - seen.mean()
-    slope = np.vdot(spread, _CROP_POINTS) / np.vdot(spread, spread)
-    centre = _CROP_POINTS.mean() - slope * seen.mean()
+    slope = np.vdot(spread, places) / np.vdot(spread, spread)
+    centre = places.mean() - slope * seen.mean()
     zoom = float(abs(slope))
-    cosine, sine = slope.real / zoom, slope.imag / zoom
-    roll = np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])
+    roll = np.array([(slope.real, -slope.imag, 0), (slope.imag, slope.real, 0), (0, 0, zoom)]) / zoom
     return roll @ aim, Camera(zoom, zoom, float(centre.real), float(centre.imag))
 
 

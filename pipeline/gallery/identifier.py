@@ -71,10 +71,8 @@ class Identifier:
         """Who a detected face is, with the `top` candidates. With a person id in `expected`, check for them alone."""
         return self.decide(self.verifier.template(face.surface), face.quality, top, expected)
 
-    def decide(self, template: Floats, quality: Quality | float, top: int = 3, expected: str | None = None) -> Identity:
+    def decide(self, template: Floats, quality: Quality, top: int = 3, expected: str | None = None) -> Identity:
         """As `identify`, from one scan's template or from one that was fused over a stream's frames."""
-        if not isinstance(quality, Quality):
-            quality = Quality(quality, [])
         ranked = self._ranked(template, max(top, _CHECKED_CANDIDATES))
         if expected is None:
             # Each enrolled person is another chance for a stranger to pass.

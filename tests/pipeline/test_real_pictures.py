@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -134,7 +135,7 @@ def test_pictures_that_are_spoilt_alike_name_no_stranger_and_cost_few_names(near
 
 def test_one_persons_picture_on_anothers_depth_is_undecided(near, knows_half):
     enrolled = [near[person][1] for person in knows_half.snapshot.person_ids]
-    pairs = zip(enrolled, enrolled[1:], strict=False)
+    pairs = pairwise(enrolled)
     identities = [knows_half.identify(with_picture(face, other.surface.picture)) for face, other in pairs]
     assert {identity.decision for identity in identities} == {"undecided"}
     assert "the picture and the shape show different enrolled people" in {identity.reason for identity in identities}

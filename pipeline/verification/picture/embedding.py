@@ -7,7 +7,7 @@ picture that is dark, blown out, covered or off the face. An embedding of no pic
 
 import numpy as np
 
-from nasion.pipeline.picture import Picture
+from nasion.pipeline.picture import CROP_PX, Picture
 from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.verification.picture.network import FEATURES, features
 
@@ -18,8 +18,11 @@ LENGTH = FEATURES + 2
 
 # Below this strength a picture says nothing about who it shows, and counts as absent.
 _LEAST_STRENGTH = 6.0
-# Below this strength the mirror image is described too. A clear face gains next to nothing from it.
-_MIRRORED_BELOW = 11.5
+# Further views of a crop that is not clear: the strength below which each is used, whether it is mirrored, and how
+# many pixels it is moved down. A clear face gains next to nothing from them, so the usual frame stays quick.
+_FURTHER_VIEWS = ((11.5, True, 0), (10.5, True, 4), (10.5, False, -4))
+# The best aligned view is the strongest. Each unit of strength multiplies a view's weight by e to this power.
+_VIEW_PREFERENCE = 1.5
 
 # The mean cosine between strangers, and what is added when both pictures are infrared.
 _STRANGER_COSINE = 0.10
@@ -32,14 +35,22 @@ _PRIOR_PEOPLE = 5
 
 def embed(crop: Picture | None) -> Floats:
     """The embedding (LENGTH,) of an aligned crop."""
+    embedding = np.zeros(LENGTH, np.float32)
     if crop is None:
-        return np.zeros(LENGTH, np.float32)
+        return embedding
     outputs = [features(crop.pixels)]
-    if np.linalg.norm(outputs[0]) < _MIRRORED_BELOW:
-        outputs.append(features(crop.pixels[:, ::-1]))
-    strengths = np.linalg.norm(outputs, axis=1, keepdims=True)
-    infrared = np.full_like(strengths, crop.kind == "infrared")
-    return combined(np.hstack([outputs / strengths, strengths, infrared]))
+    strength = np.linalg.norm(outputs[0])
+    if strength <= _LEAST_STRENGTH:
+        return embedding
+    for used_below, mirrored, down_px in _FURTHER_VIEWS:
+        if strength < used_below:
+            moved = crop.pixels.take(np.arange(CROP_PX) - down_px, axis=0, mode="clip")
+            outputs.append(features(moved[:, ::-1] if mirrored else moved))
+    direction = np.exp(_VIEW_PREFERENCE * np.linalg.norm(outputs, axis=1)) @ outputs
+    embedding[DIRECTION] = direction / np.linalg.norm(direction)
+    embedding[STRENGTH] = strength
+    embedding[INFRARED] = crop.kind == "infrared"
+    return embedding
 
 
 def combined(embeddings: Floats) -> Floats:
