@@ -61,7 +61,7 @@ def with_crop(face: Face, scan: Scan) -> Face:
 
 
 def _aligned_crop(picture: Picture, points: Floats, places: Complex) -> Picture | None:
-    """The crop that has five points (5, 3) of the depth camera's axes near their `places`. None if they are not seen."""
+    """The crop with five points (5, 3) of the depth camera's axes near their `places`, or None if they are unseen."""
     points = transformed(points, picture.from_depth)
     if points[:, 2].min() <= 0:
         return None

@@ -93,6 +93,25 @@ def test_two_scans_are_compared_on_what_both_have(near, verifier, gallery):
     assert Identifier(gallery.snapshot("picture")).identify(again).evidence == ["picture"]
 
 
+def test_a_picture_from_another_day_can_join_a_person_who_was_enrolled_without_one(faces, gallery):
+    later = faces("other-day", "probe")
+    person, first = next((p, face) for p, face in faces("other-day", "enrol") if p in dict(later))
+    frontal = sorted((face for p, face in later if p == person), key=lambda face: -face.quality.score)
+    enrol(gallery, person, [with_picture(first, None)])
+    assert enrol(gallery, person, frontal[:1], override=["unlike_person"]).unlike_samples == []
+    identity = Identifier(gallery.snapshot()).identify(frontal[1])
+    assert (identity.decision, identity.evidence) == ("match", ["shape", "picture"])
+
+
+def test_a_textured_mesh_is_named_by_its_photograph_too(real_scans, detector, gallery):
+    (file,) = (real_scans / "textured").glob("*.obj")
+    (face,) = detector.detect(read_scan(file))
+    enrol(gallery, "textured", [face])
+    identifier = Identifier(gallery.snapshot())
+    assert identifier.identify(face).evidence == ["shape", "picture"]
+    assert identifier.verifier.template(face.surface)[embedding.STRENGTH] > 11
+
+
 def test_a_host_without_the_model_names_by_shape_from_the_same_gallery(near, gallery, monkeypatch, tmp_path):
     first, again = next(iter(near.values()))
     person_id = enrol(gallery, "first", [first]).person_id
