@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 
-from nasion.daemon.protocol.events import Result
+from nasion.daemon.protocol.events import Event, Result
 from nasion.daemon.protocol.maintenance import Erase
 from nasion.daemon.storage.journal import Journal
 from nasion.daemon.storage.removals import Erasure, Removals, add_removals, read_removals
@@ -52,10 +52,19 @@ def erase_events(journal: Journal, erasure: Erasure, state: StateFolder | None =
     while events := journal.events(within, first, last, erasure.since, erasure.until, _DELETED_PER_STEP):
         if state:
             with file_errors(state.path):
-                for event in events:
-                    (state.recent / str(event.seq)).unlink(missing_ok=True)
-                if kept := {event.seq for event in events if isinstance(event, Result) and event.sitting}:
-                    SittingStore(state).erase(kept)
+                _delete_scans(state, events)
         journal.remove(events)
         first = events[-1].seq + 1
         yield True
+
+
+def _delete_scans(state: StateFolder, events: list[Event]) -> None:
+    for event in events:
+        (state.recent / str(event.seq)).unlink(missing_ok=True)
+    results = [event for event in events if isinstance(event, Result)]
+    if kept := {result.seq for result in results if result.sitting}:
+        SittingStore(state).erase(kept)
+    if rejected := {(result.source_id, result.frame_id) for result in results if result.error}:
+        for copy in state.spool.glob("*/rejected/*"):
+            if (copy.parents[1].name, copy.name) in rejected:
+                copy.unlink(missing_ok=True)

@@ -27,9 +27,11 @@ def test_backup_and_restore_at_a_running_station(start, export, tmp_path):
     assert (tmp_path / "copy.tar").stat().st_mode & 0o077 == 0
     (station.watched / "later.wrl").write_bytes(export(3))
     client.ask(Enroll("sim-03", station.wait_for(3)[2].seq))
-    (station.watched / "erased.wrl").write_bytes(export(1, take=2))
+    (station.watched / "erased.fbx").write_bytes(b"a format that is rejected by its name")
     erased = station.wait_for(4)[3].seq
+    until(lambda: list(station.state.glob("spool/*/rejected/*")))
     assert client.ask(Erase(erased, erased)).count == 1
+    assert station.traces_of("erased.fbx") == []
     client.ask(Forget(station.people["sim-02"]))
     before = client.read(None)
 
@@ -45,7 +47,7 @@ def test_backup_and_restore_at_a_running_station(start, export, tmp_path):
         ("later.wrl", None),
     ]
     until(lambda: not list(station.state.glob("spool/*/waiting/*")))
-    assert station.traces_of("sim-02", "sim-03", "erased.wrl") == []
+    assert station.traces_of("sim-02", "sim-03", "erased.fbx") == []
 
 
 def test_a_backup_of_format_1_restores_and_mends_a_running_station_that_reports_damage(start, tmp_path):
