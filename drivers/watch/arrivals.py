@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from nasion.drivers.formats.files import is_companion, unreadable_cause
+from nasion.drivers.scan_files import LARGEST_BYTES
 from nasion.drivers.watch.clock import LIVE_FOR_S
 from nasion.drivers.watch.finder import POLL_S, Finder, Notice
 from nasion.drivers.watch.settings import WatchSettings
@@ -107,11 +108,12 @@ class Arrivals:
             # An old file that is touched before it has been read is still old.
             waiting = [earlier] if earlier else (old for old in self.backlog if old.name == notice.name)
             arrival.old = any(old.old and old.version.size == notice.version.size for old in waiting)
-        if notice.how == "closed":
+        if notice.how in ("closed", "changed_after_close"):
             arrival.open = False
-        else:
+        elif notice.how == "writing":
             # Setting a file's date sends the same event as writing to it, and no close follows.
-            arrival.open |= notice.how == "writing" and notice.version.size != whole_size
+            arrival.open |= notice.version.size != whole_size and not arrival.old
+        if notice.how != "closed":
             arrival.due += self._settings.settle_s
         self.pending[notice.name] = arrival
 
@@ -124,7 +126,7 @@ class Arrivals:
         for arrival in due[:_READS_AT_A_TIME]:
             if not self._is_still_wanted(arrival):
                 continue
-            self.no_room = self._refusal(arrival.version.size)
+            self.no_room = self._refusal(_room_for(arrival))
             if self.no_room:
                 for other in due:
                     other.blocked = not (other.open or other.stalled)
@@ -139,7 +141,7 @@ class Arrivals:
             arrival = self.backlog[0]
             is_long_untouched = time.time() - arrival.version.touched_at > LIVE_FOR_S
             has_settled = is_long_untouched or time.monotonic() - arrival.since >= self._settings.settle_s
-            if not has_settled or self._refusal(arrival.version.size):
+            if not has_settled or self._refusal(_room_for(arrival)):
                 return None
             self.backlog.popleft()
             is_pending = self.pending.setdefault(arrival.name, arrival) is not arrival
@@ -185,3 +187,8 @@ class Arrivals:
             arrival.cause = error.cause
         del self.pending[arrival.name]
         return True
+
+
+def _room_for(arrival: Arrival) -> int:
+    """The bytes that a file's copy will take. One that is past the limit is rejected unread."""
+    return arrival.version.size if arrival.version.size <= LARGEST_BYTES else 0

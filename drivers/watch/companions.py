@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nasion.drivers.formats.companions import Companion, possible_companions, sidecar_files
+from nasion.drivers.formats.companions import Companion, CompanionFiles, possible_companions, sidecar_files
 from nasion.drivers.scan_files import LARGEST_BYTES
 from nasion.drivers.watch.clock import LIVE_FOR_S
+from nasion.drivers.watch.listing import Listing
 from nasion.drivers.watch.seen import Record
 from nasion.drivers.watch.settings import WatchSettings
 from nasion.drivers.watch.snapshot import NotReadyError, read_version
@@ -27,7 +28,7 @@ class Companions:
     marks, stale: Digests of all of the scan's own companions, and of the stale ones.
     lacks_named: The scan names a file that is missing or, if it is a picture, stale.
     lacks_camera: The scan may be a depth image, and has no camera file.
-    listing: The version of every possible companion by its full path, or None for one that is not there.
+    listing: Tells when any possible companion has appeared, changed or gone.
     """
 
     usable: dict[str, tuple[Path, Version]] = field(default_factory=dict)
@@ -37,7 +38,7 @@ class Companions:
     stale: set[str] = field(default_factory=set)
     lacks_named: bool = False
     lacks_camera: bool = False
-    listing: dict[str, Version | None] = field(default_factory=dict)
+    listing: Listing = field(default_factory=Listing)
 
     @property
     def fresh_roles(self) -> frozenset[str]:
@@ -48,10 +49,6 @@ class Companions:
         record.details.companions = frozenset(self.marks)
         record.details.stale = frozenset(self.stale)
         return record
-
-    def have_changed(self) -> bool:
-        """Whether any possible companion has appeared, changed or gone since the look."""
-        return any(Version.at(path) != version for path, version in self.listing.items())
 
     def read(self, scan_size: int, patient: bool = True) -> dict[str, bytes]:
         """The bytes of the usable files. Raises `NotReadyError` for one that cannot be read, if `patient`.
@@ -78,14 +75,20 @@ def look_beside(
     possible = {each.name: each for each in possible_companions(scan, data, settings.pictures)}
     if not possible:
         return Companions()
-    # Listed before they are chosen, so that a file that arrives in between counts as a change.
-    paths = [f"{scan.parent}/{each}" for each in possible] + ([str(settings.intrinsics)] if settings.intrinsics else [])
-    found = Companions(listing={path: Version.at(path) for path in paths})
-    for own_name, path in sidecar_files(scan, data, settings.pictures, settings.intrinsics).items():
-        companion = (
-            Companion(own_name, "camera", shared=True) if path == settings.intrinsics else possible.get(own_name)
-        )
-        if companion is None or (current := Version.at(path)) is None:
+    allowed: CompanionFiles | dict[str, Path] = CompanionFiles(scan)
+    folder = str(scan.parent)
+    paths = {own_name: f"{folder}/{own_name}" for own_name in possible}
+    if settings.intrinsics:
+        # The setting takes the place of the camera files, under the name that the reader looks for first.
+        chosen = sidecar_files(scan, data, settings.pictures, settings.intrinsics)
+        allowed = chosen
+        for own_name in (own_name for own_name, path in chosen.items() if path == settings.intrinsics):
+            possible[own_name] = Companion(own_name, "camera", shared=True)
+            paths[own_name] = str(settings.intrinsics)
+    found = Companions(listing=Listing(paths.values()))
+    for own_name, companion in possible.items():
+        current = found.listing.present.get(paths[own_name])
+        if current is None or own_name not in allowed:
             continue
         if not companion.shared:
             mark = digest(own_name, current.size, current.modified_ns)
@@ -96,7 +99,7 @@ def look_beside(
                     continue
             else:
                 found.fresh.add(own_name)
-        found.usable[own_name] = (path, current)
+        found.usable[own_name] = (Path(paths[own_name]), current)
         found.roles[own_name] = companion.role
     found.lacks_named = any(each.named and each.name not in found.usable for each in possible.values())
     found.lacks_camera = "camera" in {each.role for each in possible.values()} - set(found.roles.values())

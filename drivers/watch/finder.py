@@ -28,7 +28,7 @@ NEWEST_FOLDERS = 16
 SLICE = 50
 DEEPEST = 64
 # A folder's time may be as coarse as two seconds and so hide a second change. A changed folder is listed again.
-_SECOND_LOOK_S = 2.5
+SECOND_LOOK_S = 2.5
 # The recycle bins, snapshots and indexes of Windows, macOS, Synology and QNAP, in lower case.
 _SKIPPED_FOLDERS = {
     "#recycle",
@@ -45,16 +45,21 @@ _SKIPPED_FOLDERS = {
 }
 
 
+How = Literal["old", "changed", "writing", "closed", "changed_after_close"]
+_FINISHED = flags.CLOSE_WRITE | flags.MOVED_TO
+
+
 class Notice(NamedTuple):
     """News of a scan file.
 
-    how: `old` if it was there when watching began, `writing` or `closed` if an event said so, and otherwise `changed`.
+    how: `old` if it was there when watching began, and `writing` or `closed` if an event said so. `changed_after_close`
+        may be more writing or only a new date. `changed` is any other change.
     new: It has appeared under a name that was free, or was renamed onto this name.
     came_with_folder: It was already in a folder when that folder appeared.
     """
 
     name: str
-    how: Literal["old", "changed", "writing", "closed"]
+    how: How
     version: Version
     new: bool = False
     came_with_folder: bool = False
@@ -68,7 +73,7 @@ class _Folder:
     files: dict[str, int] = field(default_factory=dict)
     others: set[str] = field(default_factory=set)
     watched: bool = False
-    event_at: float = -_SECOND_LOOK_S
+    event_at: float = -SECOND_LOOK_S
 
 
 class Finder:
@@ -120,7 +125,7 @@ class Finder:
         """Drop a file that seems to be gone. If it is there after all, it will be noticed again."""
         where, own_name = _split(name)
         if where in self._folders and self._folders[where].files.pop(own_name, None) is not None:
-            self._second_looks.setdefault(where, time.monotonic() + _SECOND_LOOK_S)
+            self._second_looks.setdefault(where, time.monotonic() + SECOND_LOOK_S)
 
     def notices(self) -> list[Notice]:
         """What has happened since the last call."""
@@ -151,7 +156,7 @@ class Finder:
                     if mask & flags.MOVED_TO:
                         folder.files.pop(name, None)
                     if not mask & flags.ATTRIB or (where, name) not in last:
-                        last[where, name] = mask | (last.get((where, name), 0) & flags.CLOSE_WRITE)
+                        last[where, name] = mask | (last.get((where, name), 0) & _FINISHED)
         for (where, name), mask in last.items():
             if (folder := self._folders.get(where)) and (version := self.version(where + name)):
                 new = name not in folder.files
@@ -204,7 +209,7 @@ class Finder:
     def _look_at(self, where: str, anyway: bool) -> list[Notice]:
         folder = self._folders.get(where)
         # While a folder sends events, listing it would only delay them.
-        if folder is None or (not anyway and time.monotonic() - folder.event_at < _SECOND_LOOK_S):
+        if folder is None or (not anyway and time.monotonic() - folder.event_at < SECOND_LOOK_S):
             return []
         try:
             changed = Version.of(os.stat(f"{self._root}/{where}")) != folder.version  # noqa: PTH116
@@ -232,7 +237,7 @@ class Finder:
             return []
         self._unlisted.pop(where, None)
         if version != folder.version:
-            self._second_looks[where] = time.monotonic() + _SECOND_LOOK_S
+            self._second_looks[where] = time.monotonic() + SECOND_LOOK_S
         folder.version = version
         added = names.difference(folder.files, folder.others)
         if len(names) - len(added) != len(folder.files) + len(folder.others):
@@ -286,11 +291,10 @@ class Finder:
                 yield Notice(name, "changed", version)
 
 
-def _how(mask: int) -> Literal["changed", "writing", "closed"]:
-    """A change just after a close may be more writing or only a new date, so it is left to settle."""
+def _how(mask: int) -> How:
     if mask & flags.MODIFY:
-        return "changed" if mask & flags.CLOSE_WRITE else "writing"
-    return "closed" if mask & (flags.CLOSE_WRITE | flags.MOVED_TO) else "changed"
+        return "changed_after_close" if mask & _FINISHED else "writing"
+    return "closed" if mask & _FINISHED else "changed"
 
 
 def _split(name: str) -> tuple[str, str]:

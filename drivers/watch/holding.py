@@ -90,7 +90,7 @@ class Holding:
         now = time.monotonic()
         pause_s = _LOOK_EVERY_S * max(1, len(self.scans) / 4)
         for scan in [scan for scan in self.scans.values() if scan.due <= now]:
-            if scan.not_after and (scan.sidecars is None or scan.companions.have_changed()):
+            if scan.not_after and (scan.sidecars is None or scan.companions.listing.has_changed()):
                 self._look(scan)
                 # A companion that has just changed may still be growing.
                 scan.not_before = min(max(scan.not_before, now + POLL_S), scan.not_after)

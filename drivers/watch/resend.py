@@ -85,7 +85,7 @@ class Resender:
         is_there = self._finder.version(entry.name) == entry.version or self._current_record(entry)
         if not (is_there or sent.companions.lacks_camera):
             self.withdraw(entry)
-        elif sent.companions.have_changed() and (copy := self._spool.content(entry)):
+        elif sent.companions.listing.has_changed() and (copy := self._spool.content(entry)):
             companions = self._companions_of(entry, copy.data)
             try:
                 sidecars = self._sidecars_now(entry, copy, companions, patient=now < sent.until)
@@ -106,7 +106,7 @@ class Resender:
         entry = sent.entry
         now = time.monotonic()
         if sent.changed_at is None:
-            if sent.companions.have_changed():
+            if sent.companions.listing.has_changed():
                 sent.changed_at = now
             elif now >= sent.until:
                 self.sent.drop(entry.frame_id)

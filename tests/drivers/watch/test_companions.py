@@ -8,6 +8,7 @@ from PIL import Image
 
 from benchmarks.rig import until
 from nasion.daemon.settings.model import source_entry
+from nasion.drivers.watch import listing
 from nasion.pipeline.errors import NasionError
 from tests.support.watching import assert_nothing_more, taken, with_and_without_events
 
@@ -145,3 +146,12 @@ def test_the_settings_are_checked_and_paths_are_taken_from_the_settings_folder(t
     for units in "feet", 0, -1:
         with pytest.raises(NasionError, match="units must be"):
             source_entry(table | {"units": units}, tmp_path)
+
+
+def test_a_companion_is_noticed_in_a_folder_that_has_long_been_quiet(folder, monkeypatch):
+    monkeypatch.setattr(listing, "SECOND_LOOK_S", 0)
+    watched = listing.Listing([f"{folder}/a.json", f"{folder}/color/a.png"])
+    assert [watched.has_changed() for _ in range(3)] == [False] * 3
+    (folder / "color").mkdir()
+    (folder / "color" / "a.png").touch()
+    assert watched.has_changed()

@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import subprocess
+import threading
 import time
 
 import pytest
 
+from benchmarks.rig import until
 from nasion.drivers.watch.clock import ScannerClock
 from tests.support.watching import assert_nothing_more, taken, with_and_without_events
 
@@ -49,6 +52,22 @@ def test_a_new_date_or_mode_makes_no_second_result(watch, folder, events):
         change()
         assert_nothing_more(source, folder)
     scan.chmod(0o400)
+    assert_nothing_more(source, folder)
+
+
+def test_a_later_date_that_is_set_right_after_the_close_gives_one_result(watch, folder):
+    """Samba sets only the date of the last write, which the kernel reports as one more write."""
+    source = watch()
+    busy, resume = threading.Event(), threading.Event()
+    with (folder / "scan.ply").open("wb", buffering=0) as file:
+        file.write(b"scan")
+        until(lambda: source.condition().stalled)
+        # The driver is kept busy, so that it reads the close and the new date together.
+        source._call_in_thread(lambda: (busy.set(), resume.wait()))
+        busy.wait()
+    subprocess.run(["touch", "-c", "-m", "-h", "-d", "2 seconds", folder / "scan.ply"], check=True)
+    resume.set()
+    assert taken(source).origin == "live"
     assert_nothing_more(source, folder)
 
 
