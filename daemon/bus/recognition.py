@@ -56,6 +56,8 @@ class Recognition:
         self._gallery.update_names(self.names, after=earlier.snapshot.number)
         for tracker in self.trackers.values():
             for track in tracker.tracks:
+                # Its last decision was made against the gallery as it was.
+                track.identity = None
                 if track.person_id and track.person_id not in self.names:
                     track.forget_person()
                 if self.identifier.snapshot.model_id != earlier.snapshot.model_id:

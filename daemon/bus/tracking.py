@@ -1,6 +1,7 @@
 """Following faces from frame to frame of one stream, so that the evidence on each adds up and its visit is recorded."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -25,16 +26,18 @@ SPEED_MM_PER_S = 1500.0
 FUSED_FRAMES = 12
 # Someone else has stepped in if the face is less like the track than this share of strangers would be.
 UNLIKE_RATE = 0.05
-# A frame joins a track if it passes at the false-accept rate divided by this. Without its picture, more is asked.
+# A face is its track's if it passes at the false-accept rate divided by this. Without its picture, more is asked.
 SAME_FACE_MARGIN = 10
 SAME_SHAPE_MARGIN = 1000
-# Once a track holds this many frames that were described in full, most later frames skip the picture model.
+# Once a track holds this many frames, most later frames skip the picture model.
 FULL_FRAMES = 4
 PICTURE_EVERY_S = {"named": 1.0, "unnamed": 0.2}
 PICTURES_AFTER_DOUBT_S = 0.5
 # While faces are tracked, a newcomer is looked for this often.
 SEARCH_EVERYWHERE_EVERY_S = 0.15
+# A track's reference is made again after this many frames, or after this long.
 _REFERENCE_EVERY = 4
+_REFERENCE_EVERY_S = 0.5
 
 
 class Observation(NamedTuple):
@@ -60,13 +63,15 @@ class Track:
     seen_at: float
     frames: int = 0
     person_id: str | None = None
-    # The recent frames that are surely of this face, oldest first, and the reference made from them.
-    evidence: list[Observation] = field(default_factory=list)
+    # The templates of recent frames that are surely of this face, and the reference made from them.
+    evidence: deque[Floats] = field(default_factory=lambda: deque(maxlen=FUSED_FRAMES))
     reference: Floats | None = None
+    # The last decision on that evidence, which frames that skip the picture model repeat.
+    identity: Identity | None = None
     frames_added: int = 0
     # Since when its frames could not be told to be of this face.
     doubted_since: float | None = None
-    # When the last frame that was described in full joined the evidence.
+    # When the last frame joined the evidence.
     described_at: float = -math.inf
     # When a frame last had to be described again, since its shape alone did not show whose it was.
     unproven_at: float = -math.inf
@@ -74,19 +79,10 @@ class Track:
     best_seq: int | None = None
     best_face: FaceReport | None = None
 
-    def add(self, seen: Observation, captured_at: float) -> None:
-        """Add a frame to the evidence. Frames without a picture never push out the last few that have one."""
-        self.evidence.append(seen)
-        if not seen.picture_skipped:
-            self.described_at = captured_at
-        if len(self.evidence) > FUSED_FRAMES:
-            keeps_full = self._full_frames() <= FULL_FRAMES
-            oldest = next(n for n, old in enumerate(self.evidence) if old.picture_skipped or not keeps_full)
-            del self.evidence[oldest]
-
     def clear_evidence(self) -> None:
         self.evidence.clear()
         self.reference = None
+        self.identity = None
         self.frames_added = 0
 
     def forget_person(self) -> None:
@@ -97,7 +93,7 @@ class Track:
 
     def needs_picture(self, captured_at: float) -> bool:
         every_s = PICTURE_EVERY_S["named" if self.person_id else "unnamed"]
-        is_settled = self._full_frames() >= FULL_FRAMES and self.doubted_since is None
+        is_settled = len(self.evidence) >= FULL_FRAMES and self.identity is not None and self.doubted_since is None
         is_settled &= captured_at - self.unproven_at > PICTURES_AFTER_DOUBT_S
         return not (is_settled and 0 <= captured_at - self.described_at < every_s)
 
@@ -109,9 +105,6 @@ class Track:
     def stored(self) -> OpenTrack:
         """What the next bus needs to record the visit, if this one is killed."""
         return OpenTrack(self.number, self.entered_at, self.seen_at, self.frames, self.best_seq)
-
-    def _full_frames(self) -> int:
-        return sum(not seen.picture_skipped for seen in self.evidence)
 
 
 class Pairing(NamedTuple):
@@ -126,7 +119,7 @@ class TrackedFrame(NamedTuple):
 
     faces: list[FaceReport]
     events: list[Event]
-    # The tracks whose evidence this frame joined.
+    # The tracks whose face this frame surely shows.
     confirmed: set[int]
 
 
@@ -169,8 +162,8 @@ class Tracker:
         broken = [t for t in self.tracks if origin != self.origin or not 0 <= captured_at - t.seen_at <= SILENCE_S]
         pairings = _pair(observations, [t for t in self.tracks if t not in broken], captured_at, identifier)
         for index, seen in enumerate(observations):
-            is_proven = index in pairings and pairings[index].is_same and pairings[index].track.evidence
-            if seen.picture_skipped and not is_proven:
+            is_proven = index in pairings and pairings[index].is_same and pairings[index].track.identity
+            if seen.picture_skipped and (expected or not is_proven):
                 for open_track in self.tracks:
                     open_track.unproven_at = captured_at
                 return None
@@ -179,10 +172,15 @@ class Tracker:
 
         def decide(track: Track | None, seen: Observation) -> Identity:
             """With a track, the face joins its evidence and is decided on all of it. Without, it stands alone."""
-            if track:
-                frame.confirmed.add(track.number)
-            template = _fused_with(track, seen, captured_at, identifier) if track else seen.template
-            return identifier.decide(template, seen.report.quality, top, expected)
+            if track is None:
+                return identifier.decide(seen.template, seen.report.quality, top, expected)
+            frame.confirmed.add(track.number)
+            if seen.picture_skipped and track.identity:
+                return track.identity
+            template = _fused_with(track, seen, captured_at, identifier)
+            identity = identifier.decide(template, seen.report.quality, top, expected)
+            track.identity = None if expected else identity
+            return identity
 
         for index, seen in enumerate(observations):
             track, is_same = pairings.get(index, (None, None))
@@ -293,9 +291,10 @@ def _stays_on(track: Track, identity: Identity, is_same: bool, is_fit: bool, cap
 
 def _fused_with(track: Track, seen: Observation, captured_at: float, identifier: Identifier) -> Floats:
     """Add a face to a track's evidence, and give one template for all of that evidence."""
-    track.add(seen, captured_at)
-    templates = np.stack([old.template for old in track.evidence])
-    if track.frames_added % _REFERENCE_EVERY == 0:
+    track.evidence.append(seen.template)
+    templates = np.stack(track.evidence)
+    if track.frames_added % _REFERENCE_EVERY == 0 or captured_at - track.described_at > _REFERENCE_EVERY_S:
         track.reference = identifier.verifier.reference(templates)
+    track.described_at = captured_at
     track.frames_added += 1
     return identifier.verifier.fuse(templates) if len(templates) > 1 else seen.template

@@ -85,9 +85,8 @@ def test_a_mirrored_source_gives_the_result_of_the_true_scan(station):
 def test_real_people_who_take_each_others_place_never_inherit_a_name(start, real_scans):
     """Each person's frontal scan is held before the camera with fresh noise. Every second person is a stranger."""
     rows = [row for row in json.loads((real_scans / "truth.json").read_text()) if row["set"] == "colour-near"]
-    probes = {
-        row["person"]: row["file"] for row in rows if row["role"] == "probe" and row["file"].endswith("_2_depth.png")
-    }
+    frontal = [row for row in rows if row["role"] == "probe" and row["faces"] and row["faces"][0]["angle"] < 15]
+    probes = {row["person"]: row["file"] for row in frontal}
     visitors = sorted(probes)[:6]
     station, rng = start(), np.random.default_rng(0)
     for row in rows:
@@ -98,6 +97,8 @@ def test_real_people_who_take_each_others_place_never_inherit_a_name(start, real
         for person in visitors:
             scan = read_scan(real_scans / probes[person])
             noisy = ((scan.depth_mm + rng.normal(0, 0.5, scan.depth_mm.shape)) * (scan.depth_mm > 0) for _ in range(9))
-            identities = [camera.show(replace(scan, depth_mm=depth)).faces[0].identity for depth in noisy]
+            results = [camera.show(replace(scan, depth_mm=depth)) for depth in noisy]
+            assert [(result.error, len(result.faces)) for result in results] == [(None, 1)] * 9, person
+            identities = [result.faces[0].identity for result in results]
             assert {identity.person for identity in identities} == {person if person in visitors[::2] else None}
             assert identities[-1].evidence == ["shape", "picture"]

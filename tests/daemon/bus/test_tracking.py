@@ -106,7 +106,6 @@ def test_a_settled_track_skips_the_picture_until_somebody_else_steps_in(tmp_path
 
     assert all(see(1, number).faces[0].identity.person_id for number in range(20))
     assert [number for number, was_skipped in enumerate(skipped) if not was_skipped] == [0, 1, 2, 3, 13]
-    assert sum(not seen.picture_skipped for seen in tracker.tracks[0].evidence) == 4
     assert see(7, 20) is None
     (face,) = see(7, 20).faces
     assert (skipped[-1], face.track, face.identity.decision) == (False, 2, "unknown")
