@@ -69,16 +69,14 @@ def bus(folder):
     """From just before a frame is sent until its result is read, less the work on the scan itself."""
     frames = [camera_frame(1, take) for take in range(4)]
     with station(folder) as (address, _), Client(address) as client, Sender(address, "camera", "latest") as sender:
-        for tracked in False, True:
-            added_ms = []
-            for number in range(520):
-                after, start = client.read(None).head, time.perf_counter()
-                sender.send(Capture(frames[number % len(frames)], tracked=tracked))
-                result = client.read(after, wait=30).events[0]
-                added_ms.append((time.perf_counter() - start) * 1000 - result.work_ms)
-                time.sleep(0.015)
-            work = f"what the bus and journal add to a 640 x 480 frame{', tracked' if tracked else ''}"
-            report(work=work, **percentiles(added_ms[20:]))
+        added_ms = []
+        for number in range(520):
+            after, start = client.read(None).head, time.perf_counter()
+            sender.send(Capture(frames[number % len(frames)]))
+            result = client.read(after, wait=30).events[0]
+            added_ms.append((time.perf_counter() - start) * 1000 - result.work_ms)
+            time.sleep(0.015)
+        report(work="what the bus and journal add to a stream's 640 x 480 frame", **percentiles(added_ms[20:]))
 
 
 def closed_to_event_ms(folder, address, count):
@@ -185,12 +183,12 @@ def named(folder, count=300):
     with station(folder) as (address, pid), Client(address, timeout_s=60) as client:
         enrol_with_pictures(client, [1])
         for tracked in False, True:
-            with Sender(address, f"camera-{tracked}", "latest") as sender:
+            with Sender(address, f"camera-{tracked}", "latest" if tracked else "every") as sender:
                 follower, results, start = JournalFollower.from_now(client), [], time.time()
                 for number in range(count + 30):
                     if number == 30:
                         before_s = cpu_s(family(pid))
-                    sender.send(Capture(frames[number % 8], captured_at=start + number / 30, tracked=tracked))
+                    sender.send(Capture(frames[number % 8], captured_at=start + number / 30))
                     while len(results) <= number:
                         results += [event for event in follower.read(client, 10) if isinstance(event, Result)]
                 report(

@@ -10,15 +10,16 @@ from nasion.drivers.capture import Capture, Condition, Outcome, Policy
 
 
 class SourceSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A driver's table in the settings file. A `Path` in it is taken from the file's folder."""
+    """The keys that every source takes. A driver adds its own, and a relative `Path` starts at the file's folder."""
 
     mirrored: Annotated[bool, Meta(description="The scans are mirror images, which the station turns back")] = False
     pictures: Annotated[bool, Meta(description="False reads and sends no colour or infrared picture")] = True
 
 
 class Source(ABC):
-    """Made as `Driver(settings, folder)`, where `folder` is private to the source and outlives restarts.
+    """The base class of drivers, which take scans from a device and hand them to the station.
 
+    The station makes one as `Driver(settings, folder)`, where `folder` is private to the source and outlasts restarts.
     Every method is called from one thread.
     """
 
@@ -33,14 +34,14 @@ class Source(ABC):
         """The next capture, or None if none came in time. Raises EOFError when there will be no more."""
 
     def settle(self, frame_id: str, outcome: Outcome) -> None:  # noqa: B027
-        """Policy `every`: the station is done with a capture, so the driver may let go of it."""
+        """Called under the policy `every` when the station is done with a capture, so the driver may drop it."""
 
     def condition(self) -> Condition:
-        """What `nasion status` shows. Asked between captures, so it must not block."""
+        """What `nasion status` shows of the source. It is called between captures, so it must not block."""
         return Condition()
 
     def follow(self, journal_id: str, retries: int) -> None:  # noqa: B027
-        """Told whenever the station has another journal, or has been asked once more to retry rejected scans."""
+        """Called at the start, when the station's journal is replaced, and when `nasion retry` raises `retries`."""
 
     def close(self) -> None:  # noqa: B027
         """Release the device. Closing twice does no harm."""

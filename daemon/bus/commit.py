@@ -71,7 +71,8 @@ class Committer:
         self._events += events
 
     def commit(self) -> None:
-        events, frames = self._events, self._frames
+        events = self._events
+        frames = self._frames
         if not (events or self._journal.state_changed):
             return
         owed_ack = [frame for frame in frames if frame.task.frame.policy == "every"]
@@ -107,7 +108,9 @@ class Committer:
             self._journal.checkpoint()
 
     def _account(self, frame: ConcludedFrame) -> None:
-        queue, task, result = frame.queue, frame.task, frame.result
+        queue = frame.queue
+        task = frame.task
+        result = frame.result
         queue.remove(task)
         queue.count(task, result)
         if frame.may_be_kept:

@@ -83,7 +83,7 @@ class Task:
 
     @property
     def is_stream(self) -> bool:
-        return self.frame.tracked or self.frame.policy == "latest"
+        return self.frame.tracked
 
     def origin_at(self, wall_time: float) -> Origin:
         """The frame's origin, unless it has become too old to be live. A camera's own clock is not relied on."""
@@ -210,6 +210,8 @@ class SourceQueues:
         """Queue a frame. None if it is a duplicate, or if its source has sent more than it may."""
         frame = envelope.message
         check(frame.layout, frame.sizes)
+        # Without tracks a camera would have no visits, and so nothing to show where its frames are hidden.
+        frame.tracked |= frame.policy == "latest"
         queue = self._queue_for(frame, envelope.peer)
         if self._is_known(queue, envelope.peer, frame.frame_id, frame.former_id):
             return None

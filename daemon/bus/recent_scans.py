@@ -216,7 +216,8 @@ class RecentScans:
 
 
 def _stored(held: _HeldScan) -> tuple[StoredScan, list[Buffer]]:
-    task, result = held.task, held.result
+    task = held.task
+    result = held.result
     layout = task.frame.layout
     image = PackedImage(layout, task.buffers) if isinstance(layout, DepthLayout) else task.preview
     scan = StoredScan(

@@ -100,11 +100,7 @@ class Recognition:
         """Where a live camera's faces were last. A replay gets no hints, so that it gives the same scores each time."""
         frame = task.frame
         tracker = self.trackers.get(frame.source_id)
-        return (
-            tracker.hints(frame.captured_at)
-            if tracker and frame.tracked and frame.policy == "latest"
-            else StreamHints()
-        )
+        return tracker.hints(frame.captured_at) if tracker and frame.policy == "latest" else StreamHints()
 
     def best_seqs(self, source_id: str) -> dict[int, int]:
         """The number of the best result of each of a source's open tracks, by the track's number."""

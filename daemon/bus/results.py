@@ -40,7 +40,7 @@ class ResultMaker:
                 try:
                     self._conclude(queue, task)
                 except Exception as error:
-                    if task.analysis.error is not None:
+                    if task.state is TaskState.CONCLUDED or task.analysis.error is not None:
                         raise
                     if isinstance(error, NasionError):
                         task.reject(str(error))

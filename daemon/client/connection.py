@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Sequence
-from typing import Any, Literal, Self, cast, overload
+from typing import Any, Literal, Self, cast
 
 import msgspec
 import zmq
@@ -94,11 +94,8 @@ class Client(Connection):
                 return accepted(request, reply), reply_buffers
         raise UnreachableError(f"the station at {self.address} did not answer")
 
-    @overload
-    def ask(self, request: Request[ReplyT], timeout_s: float | None = None) -> ReplyT: ...
-    @overload
-    def ask(self, request: Message, timeout_s: float | None = None) -> Any: ...
-    def ask(self, request: Any, timeout_s: float | None = None) -> Any:
+    def ask(self, request: Request[ReplyT], timeout_s: float | None = None) -> ReplyT:
+        """The reply. A refusal is raised as `RefusedError`."""
         return self.exchange(request, timeout_s=timeout_s)[0]
 
     def is_connected(self, timeout_s: float) -> bool:

@@ -9,7 +9,7 @@ from nasion.daemon.protocol.requests import Page
 
 
 class Gap(msgspec.Struct, frozen=True, tag_field="type", tag="gap"):
-    """Events that will not come.
+    """Tells a subscriber that some events can no longer be read.
 
     `expired`: those from `first` to `last` passed the journal's retention before they were read.
     `replaced`: the station has another journal, as after a restore. Numbers start again, and so does the reading.
@@ -21,14 +21,15 @@ class Gap(msgspec.Struct, frozen=True, tag_field="type", tag="gap"):
 
 
 class Cursor(msgspec.Struct, frozen=True):
-    """Every event numbered up to `after` has been seen. None is the present, wherever that turns out to be."""
+    """A reader's place: it has seen every event numbered up to `after`. None means that it starts with the next."""
 
     after: int | None = None
     journal_id: str | None = None
 
     def steps(self, page: Page) -> tuple[list[tuple[Event | Gap, "Cursor"]], "Cursor"]:
-        """Given the page read from here: each thing to deliver with the position after it, and where to read next."""
-        journal_id, after = page.journal_id, page.cursor if self.after is None else self.after
+        """For a page that was read from this place: each event or gap with the place after it, and the page's end."""
+        journal_id = page.journal_id
+        after = page.cursor if self.after is None else self.after
         if self.journal_id not in (None, journal_id) or after > page.head:
             start = Cursor(max(page.oldest - 1, 0), journal_id)
             return [(Gap("replaced"), start)], start

@@ -144,7 +144,7 @@ class Sender:
             name=as_text(capture.name),
             policy=self.policy,
             origin=capture.origin,
-            tracked=capture.tracked,
+            tracked=capture.tracked or self.policy == "latest",
             provisional=capture.provisional,
             session=self._session,
             number=self._number,

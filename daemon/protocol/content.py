@@ -290,7 +290,3 @@ def _camera_values(camera: Camera) -> tuple[float, float, float, float]:
 
 def _matrix(values: list[float] | None) -> Any:
     return np.eye(4) if values is None else np.reshape(values, (4, 4))
-
-
-def scan_of(frame: Any, buffers: Sequence[Buffer]) -> Any:
-    return __import__("nasion.daemon.protocol.frames", fromlist=["scan_of"]).scan_of(frame, buffers)

@@ -30,7 +30,7 @@ class Frame(Message):
     name: Annotated[Label, doc("The result's `source`. A file's name ends in its suffix")] = ""
     policy: _Policy = "every"
     origin: Annotated[Origin, doc("Only a live scan shows somebody who is there now")] = "live"
-    tracked: Annotated[bool, doc("The frame is one of consecutive views of a scene, so its faces are tracked")] = False
+    tracked: Annotated[bool, doc("Track its faces from frame to frame. The policy `latest` implies this")] = False
     provisional: Annotated[bool, doc("The file may still be growing, so being cut short does not reject it")] = False
     session: Annotated[Label, doc("An id that is new each time the sender starts")] = ""
     number: Annotated[Count, doc("Counts the session's frames, sent or not, so that gaps can be counted")] = 0

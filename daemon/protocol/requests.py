@@ -5,22 +5,15 @@ from typing import Annotated, Literal
 import msgspec
 
 from nasion.daemon.protocol.content import DepthLayout, Layout
-from nasion.daemon.protocol.enrolment import EnrollReply as EnrollReply
-from nasion.daemon.protocol.enrolment import EnrolmentProgress, FollowEnrolment, Gates, StartEnrolment
+from nasion.daemon.protocol.enrolment import EnrollReply, EnrolmentProgress, FollowEnrolment, Gates, StartEnrolment
 from nasion.daemon.protocol.events import Event, PersonChanged, Result
 from nasion.daemon.protocol.health import Health
-from nasion.daemon.protocol.maintenance import Copies as Copies
-from nasion.daemon.protocol.maintenance import Counted as Counted
-from nasion.daemon.protocol.maintenance import Erase as Erase
-from nasion.daemon.protocol.maintenance import FollowGallery as FollowGallery
-from nasion.daemon.protocol.maintenance import Forget as Forget
 from nasion.daemon.protocol.maintenance import MaintenanceReply, MaintenanceRequest
-from nasion.daemon.protocol.maintenance import NoteCopy as NoteCopy
-from nasion.daemon.protocol.maintenance import Restore as Restore
 from nasion.daemon.protocol.sittings import SittingRequest, Study
 from nasion.daemon.protocol.wire import (
     Count,
     Done,
+    Edit,
     Failure,
     Label,
     Message,
@@ -31,7 +24,6 @@ from nasion.daemon.protocol.wire import (
     Time,
     doc,
 )
-from nasion.daemon.protocol.wire import Edit as Edit
 
 Limit = Annotated[int, msgspec.Meta(ge=0, le=1000), doc("The most entries that the reply may hold")]
 Wait = Annotated[float, msgspec.Meta(ge=0, le=60), doc("Seconds to wait if there is nothing new")]

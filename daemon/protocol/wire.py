@@ -63,7 +63,7 @@ class Message(msgspec.Struct, kw_only=True, tag_field="type", tag=snake_case):
 
 
 MessageT = TypeVar("MessageT", bound=Message)
-ReplyT = TypeVar("ReplyT", bound=Message)
+ReplyT = TypeVar("ReplyT", bound=Message, covariant=True)
 
 
 class Request(Message, Generic[ReplyT]):

@@ -23,11 +23,12 @@ _PLAIN_WORDS = {
 
 
 def in_plain_words(error: Exception, kind: type, noun: str) -> str:
-    """Words for an error of msgspec's on converting to `kind`, whose fields the user knows as `noun`s."""
+    """Reword msgspec's error on converting to `kind`, and list the valid choices. `noun` is the word for a field."""
     words = str(error)
     if words.startswith(("Object contains unknown field", "Invalid enum value")):
         shape = inspect.type_info(kind)
         for name in re.findall(r"\.(\w+)", words.partition(" - at ")[2]):
+            shape = shape.type if isinstance(shape, inspect.Metadata) else shape
             shape = next((field.type for field in getattr(shape, "fields", ()) if field.encode_name == name), shape)
         if choices := _choices(shape):
             words += f"; choose from: {', '.join(choices)}"

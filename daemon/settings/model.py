@@ -26,7 +26,8 @@ from nasion.pipeline.methods import DETECTION, VERIFICATION
 
 LARGEST_FILE_BYTES = 1 << 20
 Typed = TypeVar("Typed")
-_SLIPS = {
+# Common mistakes in a line of TOML, each with its advice.
+_MISTAKES = {
     "[\u2018-\u201e]": "it has curly quotes, so type straight ones",
     r'"[^"]*\\': "a backslash between double quotes is an escape, so use single quotes",
     r"=\s*(True|False)\b": "true and false are in lower case",
@@ -110,11 +111,12 @@ class Settings(Table, frozen=True):
 def load_settings(
     file: Path | None = None, state: Path | None = None, gallery: Path | None = None, watch: Iterable[Path] = ()
 ) -> Settings:
-    """The file's settings, else those of the state folder's `settings.toml`, under what the command line gave."""
+    """Read `file`, or else the state folder's `settings.toml`. The other arguments override it or add to it."""
     if file is None and (own := StateFolder(state or default_state()).settings).exists():
         file = own
     settings = Settings() if file is None else _read(file)
-    state, gallery = (state or settings.state).absolute(), gallery or settings.gallery
+    state = (state or settings.state).absolute()
+    gallery = gallery or settings.gallery
     sources = dict(settings.sources)
     for folder in dict.fromkeys(Path(os.path.abspath(folder)) for folder in watch):  # noqa: PTH100
         if all(getattr(entry.settings, "folder", None) != folder for entry in sources.values()):
@@ -125,7 +127,7 @@ def load_settings(
 
 
 def table_of(settings: Settings) -> dict[str, Any]:
-    """Every setting, as a file would give it. `settings_from_table` is the way back."""
+    """Every setting, as a file would give it. `settings_from_table` is the inverse."""
     table = msgspec.to_builtins(settings, enc_hook=lambda path: str(path.absolute()))
     for entry in [*table["sources"].values(), *table["sinks"].values()]:
         entry.update(entry.pop("settings"))
@@ -167,7 +169,7 @@ def _read(file: Path) -> Settings:
 def _advice_on_line(text: str, error: str) -> str:
     place = re.search(r"at line (\d+)", error)
     line = text.split("\n")[int(place[1]) - 1 if place else -1]
-    return next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
+    return next((f"; {advice}" for pattern, advice in _MISTAKES.items() if re.search(pattern, line)), "")
 
 
 def settings_from_table(table: dict[str, Any], base: Path = Path()) -> Settings:

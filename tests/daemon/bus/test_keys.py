@@ -1,4 +1,4 @@
-"""Each role's key opens its own door on TCP, and no other."""
+"""Each role's key works at its own TCP port, and at no other."""
 
 import socket
 from contextlib import ExitStack
@@ -12,7 +12,8 @@ from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client, UnreachableError, read_reply
 from nasion.daemon.client.sender import Sender
 from nasion.daemon.protocol.jobs import Analysis
-from nasion.daemon.protocol.requests import Enroll, GetRangeImage, ListPeople, Rename, Restore, Status, Tap
+from nasion.daemon.protocol.maintenance import Restore
+from nasion.daemon.protocol.requests import Enroll, GetRangeImage, ListPeople, Rename, Status, Tap
 from nasion.daemon.protocol.wire import encode
 from nasion.daemon.storage.keys import KeyFile, Keyring
 from nasion.daemon.storage.state_folder import StateFolder
@@ -72,7 +73,7 @@ def test_roles(start, tmp_path):
 
         until(shut_out)
 
-    # A known key at another role's door, and no key at all.
+    # A known key at another role's port, and no key at all.
     refused = station.client.status().refused_keys
     borrowed = msgspec.structs.replace(KeyFile.read(tmp_path / "source"), role="operator", endpoint=listen["operator"])
     (tmp_path / "borrowed").write_bytes(msgspec.json.encode(borrowed))
