@@ -10,13 +10,13 @@ CRASH, HANG = b"crash the reader", b"hang the reader"
 
 
 def _poisoned(read_bytes):
-    def reader(name, content, *others):
+    def reader(name, content, *others, **options):
         if content == CRASH:
             ctypes.string_at(0)
         while content == HANG:
             # Holds the interpreter's lock, so that no other thread and no signal handler can step in.
             ctypes.PyDLL(None).sleep(3600)
-        return read_bytes(name, content, *others)
+        return read_bytes(name, content, *others, **options)
 
     return reader
 

@@ -39,7 +39,12 @@ def test_vivid_scans_dropped_in_a_folder_come_out_with_names(real_scans, tmp_pat
 
 def test_files_give_results_and_a_bad_one_only_a_rejection(station, export):
     after = station.head()
-    files = {"cut.wrl": export(1)[:5000], "junk.ply": b"junk\n", "sim-01 \x1b[2J.wrl": export(1), "b.wrl": export(7)}
+    files = {
+        "cut.wrl": export(1)[:5000],
+        "junk.ply": b"junk\n",
+        "sim-01 \x1b[2J.wrl": export(1, new=True),
+        "b.wrl": export(7),
+    }
     for name, data in files.items():
         (station.watched / name).write_bytes(data)
     station.wait_for(4, after)

@@ -127,14 +127,14 @@ def station(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def export(tmp_path_factory):
-    """The bytes of a simulated scan as a file."""
+    """The bytes of a simulated scan as a file. A `new` one differs from every other, so that it is no copy."""
     folder = tmp_path_factory.mktemp("exports")
 
-    def bytes_of(person, take=1, suffix=".wrl"):
+    def bytes_of(person, take=1, suffix=".wrl", new=False):
         path = folder / f"{person}-{take}{suffix}"
         if not path.exists():
             write_scan(path, laser_scan(person, take=take))
-        return path.read_bytes()
+        return path.read_bytes() + (b"# %d\n" % time.time_ns() if new else b"")
 
     return bytes_of
 

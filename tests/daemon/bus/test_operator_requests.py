@@ -67,5 +67,5 @@ def test_the_expect_command_waits_for_the_verdict(station, export, tmp_path, per
     command = [*NASION, "expect", "SIM-02", "--source", "scans", "--wait", "--state", station.state]
     with running(command, tmp_path / "log", subprocess.PIPE) as expect:
         until(lambda: any(s.expecting for s in station.client.status().sources if s.source_id == "scans"))
-        (station.watched / "visitor.wrl").write_bytes(export(person))
+        (station.watched / "visitor.wrl").write_bytes(export(person, new=True))
         assert expect.wait(120) == status
