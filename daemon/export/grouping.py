@@ -38,23 +38,35 @@ class FaceGroups:
         return all(identity.decision == "unknown" for identity in identities)
 
     def _link(self, good: list[int]) -> None:
-        """Join each scan's group with those of the `good` scans that it matches."""
-        references = np.array([self._references[number] for number in good])
+        """Join each scan's group with those of the `good` scans that it matches, the strongest matches first."""
         # Each scan that is matched against is another chance of a false match.
         rate = FALSE_ACCEPT_RATE / len(good)
+        alike = self._alike(good, rate)
+        pairs = sorted(((score, n, other) for n in alike for other, score in alike[n].items()), reverse=True)
         sample = good[:: len(good) // _MOST_STRANGERS + 1]
+        for _, number, other in pairs:
+            groups = self.group_of[number], self.group_of[other]
+            smaller, larger = sorted(groups, key=lambda group: len(self._members[group]))
+            if smaller == larger:
+                continue
+            # One false match must not tie two people together, so most of the smaller group has to agree.
+            agreeing = sum(larger in map(self.group_of.get, alike[member]) for member in self._members[smaller])
+            if len(self._members[smaller]) > 1 and 2 * agreeing <= len(self._members[smaller]):
+                continue
+            strangers = [n for n in sample if n not in alike[number] and self.group_of[n] not in groups]
+            if self._check(number, other, strangers, rate).decision == "match":
+                self.group_of |= dict.fromkeys(self._members[smaller], larger)
+                self._members[larger] += self._members.pop(smaller)
+
+    def _alike(self, good: list[int], rate: float) -> dict[int, dict[int, float]]:
+        """For each scan, the `good` scans whose scores reach its threshold, with those scores."""
+        references = np.array([self._references[number] for number in good])
+        alike = {}
         for number, scan in self._scans.items():
-            # A poor scan joins only its best match, so that it cannot tie two people together.
-            top = _MOST_LINKS if scan.report.quality.score >= FIT_TO_ENROL else 1
-            rows, scores = self._verifier.search(scan.signature, references, min(top, len(good)))
-            alike = [good[row] for row in rows[scores >= self._verifier.threshold(scan.signature, rate)]]
-            for other in alike:
-                groups = self.group_of[number], self.group_of[other]
-                if groups[0] == groups[1]:
-                    continue
-                strangers = [n for n in sample if n not in alike and self.group_of[n] not in groups]
-                if self._check(number, other, strangers, rate).decision == "match":
-                    self._join(*groups)
+            rows, scores = self._verifier.search(scan.signature, references, min(_MOST_LINKS, len(good)))
+            threshold = self._verifier.threshold(scan.signature, rate)
+            alike[number] = {good[row]: score for row, score in zip(rows, scores, strict=True) if score >= threshold}
+        return alike
 
     def _check(self, scan: int, other: int, strangers: list[int], rate: float) -> Identity:
         """Verify one scan against another, which is enrolled together with the `strangers`."""
@@ -63,11 +75,6 @@ class FaceGroups:
         snapshot = Snapshot(0, "", self._verifier.model_id, list(map(str, enrolled)), references)
         probe = self._scans[scan]
         return Identifier(snapshot, rate, self._verifier).decide(probe.signature, probe.report.quality, 1, str(other))
-
-    def _join(self, *groups: int) -> None:
-        smaller, larger = sorted(groups, key=lambda group: len(self._members[group]))
-        self.group_of |= dict.fromkeys(self._members[smaller], larger)
-        self._members[larger] += self._members.pop(smaller)
 
 
 def is_comparable(record: Record, verifier: Verifier) -> bool:

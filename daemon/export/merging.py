@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import cast
 
 from msgspec import Struct
@@ -20,6 +21,7 @@ from nasion.pipeline.support.files import file_errors
 
 # Further views add little to a face's surface, and each costs a registration.
 MOST_VIEWS = 16
+_INDEX = "merged.json"
 
 
 class MergedMesh(Struct, frozen=True):
@@ -36,25 +38,34 @@ class _MergedMeshes(Struct):
     version: int = 1
 
 
-def update_merged(folder: ExportFolder, scans: Sequence[Reviewed], merge: bool) -> dict[str, MergedMesh]:
-    """Delete each merged mesh whose scans have changed, and if asked to `merge`, make those that are missing."""
+def current_merged(folder: ExportFolder, scans: Sequence[Reviewed]) -> dict[str, MergedMesh]:
+    """The merged meshes by person, after deleting each one whose scans have changed."""
     views = _views_by_person(scans)
-    index = folder.path / RECORDS / "merged.json"
+    index = folder.path / RECORDS / _INDEX
     meshes = read_stored(index, _MergedMeshes, "a list of merged meshes").by_person if index.exists() else {}
     for person, mesh in list(meshes.items()):
-        file = folder.path / MERGED / f"{mesh.name}.ply"
+        file = merged_file(folder, mesh.name)
         if mesh.key != _key(views.get(person, [])) or not file.exists():
             with file_errors(file, "cannot be deleted"):
                 file.unlink(missing_ok=True)
             del meshes[person]
+            write_stored(index, _MergedMeshes(meshes))
+    return meshes
+
+
+def merge_missing(folder: ExportFolder, scans: Sequence[Reviewed], meshes: dict[str, MergedMesh]) -> None:
+    """Make a merged mesh for each person who has none, and add it to `meshes`."""
+    views = _views_by_person(scans)
     names = {name_key(mesh.name) for mesh in meshes.values()}
-    missing = [person for person in views if merge and person not in meshes]
+    missing = [person for person in views if person not in meshes]
     # Open3D spreads each merge over all cores by itself.
     for person in with_progress(missing, len(missing), "People"):
         meshes[person] = _merge(folder, claim_name(safe_name(person), names), views[person])
-        write_stored(index, _MergedMeshes(meshes))
-    write_stored(index, _MergedMeshes(meshes))
-    return meshes
+        write_stored(folder.path / RECORDS / _INDEX, _MergedMeshes(meshes))
+
+
+def merged_file(folder: ExportFolder, name: str) -> Path:
+    return folder.path / MERGED / f"{name}.ply"
 
 
 def _views_by_person(scans: Sequence[Reviewed]) -> dict[str, list[Record]]:
@@ -82,6 +93,6 @@ def _merge(folder: ExportFolder, name: str, views: Sequence[Record]) -> MergedMe
     files = [folder.file("aligned", view.name) for view in views[:MOST_VIEWS]]
     merged = merge_views([cast(Mesh, drivers.read_scan(file, "mm")) for file in files])
     mesh = merged.mesh
-    write_private(folder.path / MERGED / f"{name}.ply", ply_bytes(mesh.points, mesh.triangles, mesh.colours))
+    write_private(merged_file(folder, name), ply_bytes(mesh.points, mesh.triangles, mesh.colours))
     used = [views[number].name for number in merged.used]
     return MergedMesh(name, used, [view.name for view in views if view.name not in used], _key(views))

@@ -23,7 +23,7 @@ def review(record: Record, filing: Filing) -> Reviewed:
     """Gather a scan's doubts. A turned head is no doubt, since a study may ask for one."""
     measured = record.measured
     doubts = [filing.misfiling] if filing.misfiling else []
-    if not filing.person:
+    if not filing.person and not measured.report.quality.fault:
         doubts.append("it is too poor to tell whose face it shows")
     if measured.face_count > 1:
         doubts.append(f"it shows {measured.face_count} faces, and only the clearest was exported")

@@ -9,9 +9,9 @@ from nasion.daemon.batch.inputs import ReadOptions
 from nasion.daemon.batch.job import FindFaces
 from nasion.daemon.batch.runner import BatchOptions
 from nasion.daemon.export import people
-from nasion.daemon.export.folder import CONTENTS, MERGED, SHEET, TABLE, ExportFolder, open_folder
+from nasion.daemon.export.folder import CONTENTS, SHEET, TABLE, ExportFolder, open_folder
 from nasion.daemon.export.job import METHOD, ExportJob
-from nasion.daemon.export.merging import update_merged
+from nasion.daemon.export.merging import current_merged, merge_missing, merged_file
 from nasion.daemon.export.review import Reviewed, review
 from nasion.daemon.export.sheet import contact_sheet
 from nasion.daemon.export.sources import Source, file_sources, sitting_sources
@@ -90,10 +90,15 @@ def export(
         reviewed = _review(folder, job.finding.verifier(METHOD), enrolled, people_from_folders)
         rows = [table_row(scan) for scan in reviewed]
         write_private(out / TABLE, table_csv(rows))
-        merged = update_merged(folder, reviewed, merge)
+        merged = current_merged(folder, reviewed)
         refusals = {scan.source: scan.error for scan in scans if scan.error}
-        write_private(out / SHEET, contact_sheet(out.resolve().name, reviewed, refusals, merged))
-    return Export(out, scans, rows, {person: out / MERGED / f"{mesh.name}.ply" for person, mesh in merged.items()})
+        try:
+            if merge:
+                merge_missing(folder, reviewed, merged)
+        finally:
+            # The scans are exported even if merging fails or is stopped, so they get their contact sheet.
+            write_private(out / SHEET, contact_sheet(out.resolve().name, reviewed, refusals, merged))
+    return Export(out, scans, rows, {person: merged_file(folder, mesh.name) for person, mesh in merged.items()})
 
 
 class _Enrolled:

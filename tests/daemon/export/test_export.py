@@ -219,3 +219,9 @@ def test_folders_name_people_only_where_they_are_peoples(tmp_path, scan_file, la
     rows = export(sorted(scans.glob(given)) if given else scans, tmp_path / "out", batch=ONE_CORE).rows
     assert {row["source"]: row["person"] for row in rows} == files
     assert not any(row["doubts"] for row in rows)
+
+
+def test_two_real_people_who_look_alike_stay_apart(real_scans, tmp_path):
+    files = [file for person in ("p38", "p50") for file in (real_scans / "colour-near").glob(f"{person}_*_depth.png")]
+    rows = export(files, tmp_path, batch=ONE_CORE).rows
+    assert {(row["name"][:3], row["person"]) for row in rows} == {("p38", "unnamed-1"), ("p50", "unnamed-2")}
