@@ -1,6 +1,7 @@
 """`merged/`: one mesh for each person, kept in step with that person's scans."""
 
 import hashlib
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +10,15 @@ from typing import cast
 from msgspec import Struct
 
 from nasion import drivers
+from nasion.daemon.batch.executors import on_cores
+from nasion.daemon.batch.results import attempt
 from nasion.daemon.batch.runner import with_progress
 from nasion.daemon.export.folder import MERGED, RECORDS, ExportFolder, Record
 from nasion.daemon.export.review import Reviewed
 from nasion.daemon.export.sources import claim_name, safe_name
 from nasion.daemon.storage.json_files import read_stored, write_private, write_stored
 from nasion.drivers.formats.encoders import ply_bytes
+from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.names import name_key
 from nasion.pipeline.scan import Mesh
 from nasion.pipeline.support.files import file_errors
@@ -53,15 +57,31 @@ def current_merged(folder: ExportFolder, scans: Sequence[Reviewed]) -> dict[str,
     return meshes
 
 
-def merge_missing(folder: ExportFolder, scans: Sequence[Reviewed], meshes: dict[str, MergedMesh]) -> None:
+def merge_missing(folder: ExportFolder, scans: Sequence[Reviewed], meshes: dict[str, MergedMesh], cores: int) -> None:
     """Make a merged mesh for each person who has none, and add it to `meshes`."""
-    views = _views_by_person(scans)
+    views = {person: own for person, own in _views_by_person(scans).items() if person not in meshes}
     names = {name_key(mesh.name) for mesh in meshes.values()}
-    missing = [person for person in views if person not in meshes]
-    # Open3D spreads each merge over all cores by itself.
-    for person in with_progress(missing, len(missing), "People"):
-        meshes[person] = _merge(folder, claim_name(safe_name(person), names), views[person])
-        write_stored(folder.path / RECORDS / _INDEX, _MergedMeshes(meshes))
+    people = {merged_file(folder, claim_name(safe_name(person), names)): person for person in views}
+
+    def merge(file: Path) -> MergedMesh:
+        return _merge(folder, file, views[people[file]])
+
+    files = list(map(str, people))
+    # A process that has loaded Open3D may have started its threads, and then cannot be forked safely.
+    if cores > 1 and len(files) > 1 and "open3d" not in sys.modules:
+        results = on_cores(merge, files, cores)
+    else:
+        results = (attempt(merge, file) for file in files)
+    failures = []
+    for result in with_progress(results, len(files), "People"):
+        person = people[Path(result.source)]
+        if result.value:
+            meshes[person] = result.value
+            write_stored(folder.path / RECORDS / _INDEX, _MergedMeshes(meshes))
+        else:
+            failures.append(f"the views of {person} cannot be merged: {result.error}")
+    if failures:
+        raise NasionError(failures[0] + (f" (and {len(failures) - 1} more failed)" if failures[1:] else ""))
 
 
 def merged_file(folder: ExportFolder, name: str) -> Path:
@@ -87,12 +107,12 @@ def _key(views: Sequence[Record]) -> str:
     return hashlib.sha256(repr([(record.name, record.origin.key) for record in views]).encode()).hexdigest()
 
 
-def _merge(folder: ExportFolder, name: str, views: Sequence[Record]) -> MergedMesh:
+def _merge(folder: ExportFolder, file: Path, views: Sequence[Record]) -> MergedMesh:
     from nasion.pipeline.morphometry.merge import merge_views
 
-    files = [folder.file("aligned", view.name) for view in views[:MOST_VIEWS]]
-    merged = merge_views([cast(Mesh, drivers.read_scan(file, "mm")) for file in files])
+    aligned = [folder.file("aligned", view.name) for view in views[:MOST_VIEWS]]
+    merged = merge_views([cast(Mesh, drivers.read_scan(path, "mm")) for path in aligned])
     mesh = merged.mesh
-    write_private(merged_file(folder, name), ply_bytes(mesh.points, mesh.triangles, mesh.colours))
+    write_private(file, ply_bytes(mesh.points, mesh.triangles, mesh.colours))
     used = [views[number].name for number in merged.used]
-    return MergedMesh(name, used, [view.name for view in views if view.name not in used], _key(views))
+    return MergedMesh(file.stem, used, [view.name for view in views if view.name not in used], _key(views))

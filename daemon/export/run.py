@@ -69,6 +69,7 @@ def export(
     `progress` is called after each scan. A scan that cannot be exported is reported in the result, not raised.
     """
     out = Path(out)
+    batch = batch or BatchOptions()
     station = StateFolder(Path(state or default_state()))
     sources = file_sources([files] if isinstance(files, str | Path) else files, [out / name for name in CONTENTS])
     sources += sitting_sources(station) if sittings else []
@@ -84,7 +85,7 @@ def export(
     )
     with open_folder(out) as folder:
         note_copy(station, "export", out)
-        scans = update_scans(folder, sources, job, batch or BatchOptions(), progress)
+        scans = update_scans(folder, sources, job, batch, progress)
         if prune:
             prune_scans(folder, sources)
         reviewed = _review(folder, job.finding.verifier(METHOD), enrolled, people_from_folders)
@@ -94,7 +95,7 @@ def export(
         refusals = {scan.source: scan.error for scan in scans if scan.error}
         try:
             if merge:
-                merge_missing(folder, reviewed, merged)
+                merge_missing(folder, reviewed, merged, batch.cores)
         finally:
             # The scans are exported even if merging fails or is stopped, so they get their contact sheet.
             write_private(out / SHEET, contact_sheet(out.resolve().name, reviewed, refusals, merged))

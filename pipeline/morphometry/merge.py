@@ -99,7 +99,8 @@ def _registered(cloud: Any, target: Any) -> Any | None:
 def _reconstructed(cloud: Any, octree_depth: int) -> Mesh:
     """The Poisson surface through a cloud, without the parts that it invents where nothing was measured."""
     shapes = load_open3d().geometry
-    surface, _ = shapes.TriangleMesh.create_from_point_cloud_poisson(cloud, octree_depth)
+    # With more than one thread, Open3D's reconstruction now and then crashes the process.
+    surface, _ = shapes.TriangleMesh.create_from_point_cloud_poisson(cloud, octree_depth, n_threads=1)
     spacing_mm = np.percentile(cloud.compute_nearest_neighbor_distance(), 95)
     gaps_mm = np.asarray(shapes.PointCloud(surface.vertices).compute_point_cloud_distance(cloud))
     colours = (
