@@ -14,7 +14,7 @@ from nasion.daemon.export.job import METHOD, ExportJob
 from nasion.daemon.export.merging import current_merged, merge_missing, merged_file
 from nasion.daemon.export.review import Reviewed, review
 from nasion.daemon.export.sheet import contact_sheet
-from nasion.daemon.export.sources import Source, file_sources, sitting_sources
+from nasion.daemon.export.sources import Source, file_sources, sitting_sources, stamp_of
 from nasion.daemon.export.table import table_csv, table_row
 from nasion.daemon.export.updating import ExportedScan, prune_scans, update_scans
 from nasion.daemon.storage.copies import note_copy
@@ -66,6 +66,7 @@ def export(
     `merge` joins each person's views. `prune` deletes the files of scans from earlier runs that this one lacks.
     `equalisation` makes the depth maps 8-bit, spread by one of Conde's functions, such as "gaussian".
     `gallery` is a gallery's folder, which names the scans that no sitting or folder does.
+    `reading` says how files are read, and `batch` how many cores or which Dask cluster to use.
     `progress` is called after each scan. A scan that cannot be exported is reported in the result, not raised.
     """
     out = Path(out)
@@ -75,20 +76,21 @@ def export(
     sources += sitting_sources(station) if sittings else []
     if not sources:
         raise NasionError(f"there are no scans to export, apart from what an earlier export wrote in {out}")
+    if prune and (absent := [source.shown for source in sources if not any(stamp_of(source.place))]):
+        # A mistyped name would otherwise delete every scan that it was meant to keep.
+        raise NasionError(f"{absent[0]} cannot be found, so nothing is pruned")
     if equalisation is not None:
         from nasion.pipeline.verification.conde.equalisation import parse_equalisation
 
         equalisation = str(parse_equalisation(equalisation))
     enrolled = _Enrolled(Path(gallery) if gallery else None)
-    job = ExportJob(
-        FindFaces.of(reading or ReadOptions(), methods=[METHOD], calibrations=enrolled.calibrations), equalisation
-    )
+    finding = FindFaces.of(reading or ReadOptions(), methods=[METHOD], calibrations=enrolled.calibrations)
     with open_folder(out) as folder:
         note_copy(station, "export", out)
-        scans = update_scans(folder, sources, job, batch, progress)
+        scans = update_scans(folder, sources, ExportJob(finding, equalisation), batch, progress)
         if prune:
             prune_scans(folder, sources)
-        reviewed = _review(folder, job.finding.verifier(METHOD), enrolled, people_from_folders)
+        reviewed = _review(folder, finding.verifier(METHOD), enrolled, people_from_folders)
         rows = [table_row(scan) for scan in reviewed]
         write_private(out / TABLE, table_csv(rows))
         merged = current_merged(folder, reviewed)

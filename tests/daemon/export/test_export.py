@@ -127,6 +127,9 @@ def test_scans_of_one_name_never_replace_each_other_even_in_separate_runs(tmp_pa
     assert [scan.name for scan in export([*later, later[0]], out).scans] == ["sim_scan", "sim_SCAN-2"]
     assert (out / "aligned/scan.ply").read_bytes() == first
     assert len(table(out)) == 3
+    with pytest.raises(NasionError, match="nothing is pruned"):
+        export(tmp_path / "mistyped", out, prune=True)
+    assert len(contents(out)) == 12
     export(later[0], out, prune=True)
     assert list(table(out)) == ["sim_scan"]
     assert len(contents(out)) == 4
