@@ -1,4 +1,4 @@
-"""Cleaning a range image before its curvature is taken. Sizes are millimetres, whatever the pixels' pitch."""
+"""Cleans a range image before its curvature is taken. Sizes are millimetres, whatever the pixels' pitch."""
 
 from dataclasses import replace
 
@@ -41,9 +41,9 @@ def fill_holes(image: RangeImage, widest_mm: float = 35.0) -> RangeImage:
     depth = image.depth_mm
     total, weight = np.zeros_like(depth), np.zeros_like(depth)
     _bridge_rows(depth, widest_mm * image.camera.fx, total, weight)
-    total, weight = _turned(total), _turned(weight)
-    _bridge_rows(_turned(depth), widest_mm * image.camera.fy, total, weight)
-    return replace(image, depth_mm=depth + _turned(total / np.maximum(weight, np.float32(1e-12))))
+    total, weight = _transposed(total), _transposed(weight)
+    _bridge_rows(_transposed(depth), widest_mm * image.camera.fy, total, weight)
+    return replace(image, depth_mm=depth + _transposed(total / np.maximum(weight, np.float32(1e-12))))
 
 
 def smooth(image: RangeImage, sigma_mm: float) -> RangeImage:
@@ -52,7 +52,7 @@ def smooth(image: RangeImage, sigma_mm: float) -> RangeImage:
     for focal_px in image.camera.fx, image.camera.fy:
         smoothed = np.zeros_like(depth)
         _smooth_rows(depth, sigma_mm * focal_px, smoothed)
-        depth = _turned(smoothed)
+        depth = _transposed(smoothed)
     return replace(image, depth_mm=depth)
 
 
@@ -70,7 +70,7 @@ def roughness_mm(image: RangeImage) -> float:
     return float(np.partition(offsets, kept)[: kept + 1].mean())
 
 
-def _turned(values: Floats) -> Floats:
+def _transposed(values: Floats) -> Floats:
     return np.ascontiguousarray(values.T)
 
 

@@ -1,4 +1,4 @@
-"""Charts of simulated sitters, each with the relief of its person's bare, straight face."""
+"""Write charts of simulated people, each with the true relief of the person's hairless, neutral face."""
 
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -24,7 +24,9 @@ from training.face_points import skin
 from training.sitters import Sitters, sitting
 
 FITTED_EXPRESSION = 0.7
-FIRST_SITTER, SHARDS, SCANS_A_SHARD = 2 * FIRST_PERSON, 48, 1000
+FIRST_SITTER = 2 * FIRST_PERSON
+SHARDS = 48
+SCANS_A_SHARD = 1000
 COLUMNS = "clues", "relief_mm", "closeness", "true_relief_mm"
 
 

@@ -1,4 +1,4 @@
-"""Evenly spread points of the head model, as `nasion.pipeline.fitting.FaceModel` takes them."""
+"""Evenly spread points of the head model, as `nasion.pipeline.geometry.face_model.FaceModel` takes them."""
 
 from typing import Any
 

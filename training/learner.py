@@ -1,4 +1,4 @@
-"""Trains the kind of network that `nasion.pipeline.network` runs."""
+"""Trains the kind of network that `nasion.pipeline.models.network` runs."""
 
 import time
 from collections.abc import Callable, Sequence

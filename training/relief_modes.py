@@ -13,11 +13,16 @@ from nasion.pipeline.verification.shape.chart import IDENTITY_MODES, SIDE
 from nasion.pipeline.verification.shape.evidence import WARP_MODES
 
 PEOPLE = 8000
-WARP_MM, WARP_WIDTH_MM = 0.5, 35
+WARP_MM = 0.5
+WARP_WIDTH_MM = 35
 
 
 class ReliefModes:
-    """`basis` (cells, k) is pose, a sensor's warp, expression, then identity. `to_identity` reads a true relief's."""
+    """The modes, learned from true reliefs.
+
+    `basis` (cells, k) is pose, a sensor's warp, expression, then identity. `to_identity` (cells, IDENTITY_MODES) takes
+    a true relief to its identity coefficients.
+    """
 
     def __init__(self, arrays: dict[str, Any], true_reliefs_mm: Floats) -> None:
         model = FaceModel(models.widened(arrays))
@@ -25,7 +30,7 @@ class ReliefModes:
         apart = cdist(model.points, model.points, "sqeuclidean").astype(np.float32)
         area = 1 / np.exp(-apart / 32).sum(axis=1)
         warp = _strongest(WARP_MM**2 * np.exp(-apart / 2 / WARP_WIDTH_MM**2), np.sqrt(model.trust * area), WARP_MODES)
-        # Modes are spent where a scan from the front sees best.
+        # Cells that a frontal scan sees well weigh most in the choice of modes.
         roots = np.sqrt(model.trust * np.sqrt(area) * (0.3 + model.normals[:, 2].clip(0)))
         unposed = np.eye(SIDE**2, dtype=np.float32) - pose @ np.linalg.pinv(pose * roots[:, None]) * roots
         squares = true_reliefs_mm[:PEOPLE].reshape(-1, SIDE, SIDE)

@@ -11,8 +11,9 @@ from nasion.pipeline.range_image import RangeImage
 
 
 def any_sensor(rng: Generator) -> tuple[Sensor, float]:
-    """A laser, time-of-flight or structured-light sensor, and its pixel pitch in millimetres at the subject."""
-    kind, uniform = rng.random(), rng.uniform
+    """A laser, time-of-flight, structured-light or stereo sensor, and its pixel pitch (mm) at the subject."""
+    kind = rng.random()
+    uniform = rng.uniform
     if kind < 0.24:
         laser = replace(SENSORS["laser"], noise_mm=uniform(0.02, 0.5), dark_holes=uniform(0, 1) ** 1.5)
         laser = replace(laser, steepest_degrees=uniform(68, 90), baseline_mm=rng.choice([0, 150, 250]))
@@ -23,6 +24,10 @@ def any_sensor(rng: Generator) -> tuple[Sensor, float]:
         flight = Sensor(uniform(0.6, 2.6), uniform(0, 0.9), uniform(0.3, 1.1), step_mm, uniform(0, 0.8), uniform(0, 1))
         flight = replace(flight, haze=max(uniform(-1, 0.5), 0), side_light_mm=max(uniform(-4, 6), 0))
         return replace(flight, flying=uniform(0, 1), dark_holes=uniform(0, 1) ** 5, spikes=uniform(0, 4e-4)), pitch_mm
+    if kind > 0.93:
+        # With coarser pixels than these, a stereo camera's noise hides the face.
+        stereo = replace(SENSORS["stereo"], noise_blur_px=uniform(0.8, 2), blur_px=uniform(0.6, 1.7))
+        return replace(stereo, disparity_px=uniform(0.03, 0.1), baseline_mm=uniform(50, 95)), min(pitch_mm, 3.0)
     light = Sensor(uniform(0.3, 2.2), uniform(0.8, 2), uniform(0.6, 1.7), step_mm * uniform(0, 1), 0, uniform(0, 1.5))
     light = replace(light, dropouts=rng.choice([0, 0, 0.08]) * rng.random())
     return replace(light, dark_holes=uniform(0, 1) ** 3, steepest_degrees=uniform(68, 88), baseline_mm=60), pitch_mm

@@ -1,4 +1,4 @@
-"""People before a scanner, as the verifier meets them."""
+"""The simulated people and scans from which the shape verifier learns."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from training.scenes import any_sensor, any_subject
 
 
 class Sitters(Population):
-    """People with more features of their own than the head model gives, who never pull the same face twice."""
+    """People with more features of their own than the head model gives, and a new expression in every scan."""
 
     def __init__(self, heads: Path) -> None:
         super().__init__(heads)

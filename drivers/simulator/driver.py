@@ -2,11 +2,12 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 
 from nasion.drivers.capture import Capture, Content
+from nasion.drivers.simulator.sensor_names import SensorName
 from nasion.drivers.source import Source, SourceSettings
 
 Headcount = Annotated[int, Meta(ge=0, le=49_999)]
@@ -14,16 +15,18 @@ Seconds = Annotated[float, Meta(ge=0, le=86_400)]
 
 
 class SimulateSettings(SourceSettings, frozen=True, kw_only=True):
-    people: Headcount = 5
-    strangers: Headcount = 3
-    sensor: Literal["laser", "depth-camera"] = "laser"
+    """The settings of a source with `driver = "simulate"`."""
+
+    people: Annotated[Headcount, Meta(description="How many people come, named sim-01 and so on")] = 5
+    strangers: Annotated[Headcount, Meta(description="How many others come, named stranger-01 and so on")] = 3
+    sensor: Annotated[SensorName, Meta(description="The kind of scanner")] = "laser"
     rate: Annotated[float, Meta(ge=0, le=1000, description="Frames a second; 0 is as fast as they are taken")] = 1.0
     stay_s: Annotated[Seconds, Meta(description="Above 0 makes a stream, on which each visitor stays this long")] = 0.0
     away_s: Annotated[Seconds, Meta(description="How long a stream is empty between visitors")] = 2.0
     loop: Annotated[int, Meta(ge=0, le=1000, description="Render this many frames first, and then repeat them")] = 0
     count: Annotated[int, Meta(ge=0, description="End after this many frames; 0 is never")] = 0
-    seed: Annotated[int, Meta(ge=0)] = 0
-    heads: Path | None = None
+    seed: Annotated[int, Meta(ge=0, description="Picks the poses, expressions and noise")] = 0
+    heads: Annotated[Path | None, Meta(description="A folder of ICT-FaceKit arrays to draw people from")] = None
 
     def __post_init__(self) -> None:
         if not self.people + self.strangers:
@@ -35,7 +38,7 @@ class SimulateSettings(SourceSettings, frozen=True, kw_only=True):
 
 
 class Simulate(Source):
-    """A capture's name says who is really there, as `sim-03/17` or `stranger-01/18` or `nobody/19`."""
+    """A source of simulated visitors. A capture's name says who is really there: `sim-03/17` or `nobody/19`."""
 
     Settings = SimulateSettings
 
@@ -44,7 +47,8 @@ class Simulate(Source):
         from nasion.drivers.simulator.visits import Visits
 
         super().__init__(settings, folder)
-        self.settings, self.policy = settings, "latest" if settings.stay_s else "every"
+        self.settings = settings
+        self.policy = "latest" if settings.stay_s else "every"
         self.visits = Visits(settings.people, settings.strangers, settings.sensor, settings.seed, settings.heads)
         self._period_s = 1 / settings.rate if settings.rate else 0.0
         self._loop: list[tuple[str, Content]] = []
@@ -52,7 +56,8 @@ class Simulate(Source):
         self._due: float | None = None
 
     def take(self, timeout_s: float) -> Capture | None:
-        settings, deadline = self.settings, time.monotonic() + timeout_s
+        settings = self.settings
+        deadline = time.monotonic() + timeout_s
         if 0 < settings.count <= self._number:
             raise EOFError
         while len(self._loop) < settings.loop:
@@ -72,8 +77,10 @@ class Simulate(Source):
             due += dropped * self._period_s
         else:
             due = max(due, now - self._period_s)
-        number, captured_at = self._number + dropped, time.time()
-        self._number, self._due = number + 1, due + self._period_s
+        number = self._number + dropped
+        captured_at = time.time()
+        self._number = number + 1
+        self._due = due + self._period_s
         who, content = self._loop[number % settings.loop] if settings.loop else self._render(number)
         tracked = self.policy == "latest"
         return Capture(content, f"{who}/{number + 1}", captured_at=captured_at, tracked=tracked, dropped=dropped)
@@ -81,10 +88,13 @@ class Simulate(Source):
     def _render(self, number: int) -> tuple[str, Content]:
         from nasion.drivers.simulator.visits import name_of
 
-        visit, since_s, present = number, 0.0, True
+        visit = number
+        since_s = 0.0
+        present = True
         if self.settings.stay_s:
             staying = max(round(self.settings.stay_s * self.settings.rate), 1)
             visit, frame = divmod(number, staying + round(self.settings.away_s * self.settings.rate))
-            since_s, present = frame * self._period_s, frame < staying
+            since_s = frame * self._period_s
+            present = frame < staying
         who = name_of(self.visits.visitor(visit)) if present else "nobody"
         return who, self.visits.scan(visit, since_s, present)

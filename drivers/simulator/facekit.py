@@ -12,7 +12,8 @@ from nasion.pipeline.support.arrays import Floats
 
 # Its own nose tip lies above the most forward point, and people mark the inner eye corners closer and higher.
 _NOSE_TIP_VERTEX = 4841
-_INNER_EYE_INWARD_MM, _INNER_EYE_UP_MM = 1.0, 1.5
+_INNER_EYE_INWARD_MM = 1.0
+_INNER_EYE_UP_MM = 1.5
 # Each expression is a set of blend shapes, named by their beginnings, at full strength.
 _EXPRESSIONS = (
     {"mouthSmile": 0.9, "cheekSquint": 0.4, "eyeSquint": 0.3},
@@ -29,6 +30,8 @@ _EXPRESSIONS = (
 
 
 class FaceKit:
+    """The ICT-FaceKit arrays in a folder, as a `model` in face axes."""
+
     def __init__(self, folder: Path) -> None:
         path = Path(folder, "ict_facekit.npz")
         if not path.is_file():

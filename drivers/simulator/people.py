@@ -14,6 +14,8 @@ SKULL_CENTRE = np.array([0, 35, -115], np.float32)
 
 
 class Population:
+    """Makes the head and hair of any person from their number."""
+
     def __init__(self, heads: Path | None = None) -> None:
         self.kit = FaceKit(heads) if heads else None
         self.model = self.kit.model if self.kit else HeadModel.shipped()
@@ -29,7 +31,7 @@ class Population:
         lips = ramp(np.hypot(x / 30, (y + 36) / 11), 1.2, 0.8)
         self._beard = ramp(y - 0.25 * x, -16, -30) * ramp(y, -115, -95) * ramp(z, -110, -90) * (1 - lips)
         self.throat = self._normals * (np.exp(-((x / 14) ** 2) - ((y + 112) / 16) ** 2) * (z > -110))[:, None]
-        # The neck follows the shoulders, below a plane that runs from under the chin to the nape.
+        # How far each vertex turns with the shoulders: fully below a plane from under the chin to the nape.
         self.neck = ramp(y + 0.4 * z, -112, -165)
 
     def vertices(self, person: int, expression: float = 0, rng: Generator | None = None) -> Floats:

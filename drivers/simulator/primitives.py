@@ -24,6 +24,8 @@ class Material(IntEnum):
 
 
 class Solid(NamedTuple):
+    """A mesh of one material."""
+
     points: Floats
     triangles: Ints
     material: Material
@@ -88,6 +90,7 @@ def ripples(rng: Generator, points: Floats, wavelength_mm: float | Point, waves:
 
 
 def crumpled(rng: Generator, part: Solid, depth_mm: float, wavelength_mm: float | Point) -> Solid:
+    """The part with random bumps, as cloth has."""
     outward = part.points - part.points.mean(axis=0)
     outward /= np.maximum(np.linalg.norm(outward, axis=1, keepdims=True), 1e-6)
     bumps = np.float32(depth_mm) * ripples(rng, part.points, wavelength_mm)

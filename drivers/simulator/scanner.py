@@ -20,12 +20,15 @@ from nasion.pipeline.scan import Mesh
 from nasion.pipeline.support.arrays import Floats, inverted, rigid, transformed
 
 _NECK_PIVOT = np.array([0, -70, -125.0])
-# With nobody to stand beside, things stand where the view is this wide.
+# In a scene without people, clutter stands at the distance where the view is this wide.
 _EMPTY_VIEW_MM = 700
 
 
 class Simulator:
-    """`heads` is a folder of ICT-FaceKit arrays; without it, people are drawn from the shipped head model."""
+    """A virtual scanner.
+
+    `heads` is a folder of ICT-FaceKit arrays. Without it, people are drawn from the shipped head model.
+    """
 
     def __init__(self, heads: Path | None = None) -> None:
         self.population = Population(heads)
@@ -36,16 +39,18 @@ class Simulator:
         return Mesh(vertices[: -len(LANDMARKS)] - landmarks_of(vertices)[0], self.population.model.triangles)
 
     def scan(self, scene: Scene, seed: int) -> SimulatedScan:
+        """Scan a scene. The same scene and seed always give the same scan."""
         rng = np.random.default_rng(seed)
         camera = Camera(scene.focal_px, scene.focal_px, (scene.columns - 1) / 2, (scene.rows - 1) / 2)
         depth = np.zeros((scene.rows, scene.columns), np.float32)
         materials = np.zeros(depth.shape, np.uint8)
-        faces, parts = [], []
+        faces = []
+        parts = []
         for subject in scene.subjects:
             face, body = self._person(subject, scene.movement_mm, rng)
             faces.append(face)
             parts += body
-        # A laser is lost in a lens, while most depth cameras see through it.
+        # A laser gets no return from glasses' lenses, while most depth cameras see through them.
         clear_lenses = scene.sensor != "laser" and rng.random() < 0.7
         for part in parts + self._surroundings(scene, rng):
             if not (clear_lenses and part.material == Material.LENS):
@@ -55,10 +60,12 @@ class Simulator:
         return SimulatedScan(RangeImage(measured, camera), tuple(faces), materials)
 
     def _person(self, subject: Subject, movement_mm: float, rng: Generator) -> tuple[TrueFace, list[Solid]]:
-        head, hair = self.population.vertices(subject.person, subject.expression, rng), None
+        head = self.population.vertices(subject.person, subject.expression, rng)
+        hair = None
         head = (head - landmarks_of(head)[0]) * np.float32(subject.size)
         landmarks = landmarks_of(head).copy()
-        worn, own = props.teeth(landmarks), np.random.default_rng([subject.person, 2])
+        worn = props.teeth(landmarks)
+        own = np.random.default_rng([subject.person, 2])
         head += self.population.throat * np.float32(own.uniform(0, 10))
         if subject.hair:
             head, hair = self.population.grow_hair(subject.person, head, rng)

@@ -2,21 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from numpy.random import Generator
 
+from nasion.drivers.simulator.sensor_names import SensorName
 from nasion.drivers.simulator.sensors import Sensor
 from nasion.pipeline.face import Pose
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats, Ints, Point
 
-SensorName = Literal["laser", "depth-camera"]
+# Columns, rows and focal length. The stereo camera's are those of a RealSense D435 in its largest mode.
+_CAMERA_VIEWS = {"depth-camera": (640, 480, 525), "stereo": (1280, 720, 640)}
 
 
 @dataclass(frozen=True)
 class Subject:
-    """`person` fixes the head and its hair. `expression` runs from 0 (neutral) to 1; the scan's seed picks which."""
+    """One person in a scene.
+
+    `person` fixes the head and its hair. `expression` is a strength from 0 (neutral) to 1, and the scan's seed picks
+    which expression it is. `size` scales the head: a young child's is about 0.82.
+    """
 
     person: int
     nose_tip: Point = (0.0, 0.0, 1200.0)
@@ -35,7 +40,9 @@ class Subject:
 
 @dataclass(frozen=True)
 class Scene:
-    """Positions are millimetres in camera axes: x right, y down, z forward. The default is a Vivid 700's view.
+    """What to scan, and with which sensor. The default is a Vivid 700's view.
+
+    Positions are millimetres in camera axes: x right, y down, z forward.
 
     `faults` scales the sensor's noise, holes and spikes: 0 is a perfect scanner. `movement_mm` is how far the
     subjects move during a laser's sweep.
@@ -56,7 +63,7 @@ class Scene:
 
 @dataclass(frozen=True)
 class TrueFace:
-    """`transform` is the rigid 4 × 4 from face axes to camera axes, in which `landmarks` are given."""
+    """Where a subject's face really is. `transform` is the rigid 4 × 4 from face axes to camera axes."""
 
     subject: Subject
     landmarks: dict[str, Point]
@@ -70,7 +77,7 @@ class TrueFace:
 
 @dataclass(frozen=True)
 class SimulatedScan:
-    """`faces` are in the order of the scene's subjects. `materials` holds each pixel's true `Material`."""
+    """A scan with its truth: `faces` in the order of the scene's subjects, and each pixel's `Material`."""
 
     image: RangeImage
     faces: tuple[TrueFace, ...]
@@ -78,13 +85,14 @@ class SimulatedScan:
 
 
 def random_scene(rng: Generator, people: Sequence[int], sensor: SensorName = "laser") -> Scene:
-    """People side by side who face the scanner as they would at a station: roughly, and not always straight-faced."""
+    """People side by side who face the scanner as they would at a station: roughly, and often with an expression."""
     distance_mm = rng.uniform(1100, 1350) if sensor == "laser" else rng.uniform(650, 950)
     across = max(len(people), 1)
-    if sensor == "depth-camera":
-        distance_mm, view = max(distance_mm, 300 * across), {"columns": 640, "rows": 480, "focal_px": 525}
+    if sensor == "laser":
+        columns, rows, focal_px = 200 * across, 200, 750
     else:
-        view = {"columns": 200 * across, "rows": 200, "focal_px": 750}
+        columns, rows, focal_px = _CAMERA_VIEWS[sensor]
+        distance_mm = max(distance_mm, 300 * across)
     subjects = tuple(
         Subject(
             person,
@@ -96,4 +104,4 @@ def random_scene(rng: Generator, people: Sequence[int], sensor: SensorName = "la
         )
         for place, person in enumerate(people)
     )
-    return Scene(subjects, sensor, view["columns"], view["rows"], view["focal_px"], wall=sensor != "laser")
+    return Scene(subjects, sensor, columns, rows, focal_px, wall=sensor != "laser")

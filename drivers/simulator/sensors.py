@@ -1,4 +1,4 @@
-"""How real sensors spoil a perfect depth image."""
+"""Adds a real sensor's faults to a perfect depth image."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ from numpy.random import Generator
 from scipy import ndimage, special
 
 from nasion.drivers.simulator.primitives import Material
+from nasion.pipeline.errors import NasionError
 from nasion.pipeline.support.arrays import Flags, Floats, Ints
 
 _JUMP_MM = 25
@@ -14,43 +15,54 @@ _JUMP_MM = 25
 
 @dataclass(frozen=True)
 class Sensor:
-    """`dark_holes` is the share of hair and brows lost; `baseline_mm` casts a triangulating sensor's shadows.
+    """The faults of one kind of sensor. Each is off by default."""
 
-    `side_light_mm` is how much deeper slopes read that face away from a lamp beside the lens. `haze` is the share of
-    pixels just outside an outline that read as specks, and `dropouts` the share lost in patches anywhere. Timed light
-    comes back late where little of it is direct: `slant_mm` is how much deeper a 60° slope reads, `eyes_mm` the
-    eyes, and `shade_mm` what lies in the lamp's shadow.
-    """
-
+    # The standard deviation of each pixel's noise, and the width over which neighbours share it.
     noise_mm: float
     noise_blur_px: float = 0.0
+    # The blur of the depths themselves, and the step to which they are rounded.
     blur_px: float = 0.0
     step_mm: float = 0.0
+    # How strongly light that bounces twice makes hollows read too deep.
     multipath: float = 0.0
+    # A smooth random error over the whole image.
     warp_mm: float = 0.0
+    # The share of edge pixels that land between two surfaces, and the share of all pixels that are far off.
     flying: float = 0.0
     spikes: float = 0.0
+    # The share of hair and brows that is lost, and the slope beyond which everything is.
     dark_holes: float = 0.0
     steepest_degrees: float = 90.0
+    # The distance between a triangulating sensor's two viewpoints, which casts shadows.
     baseline_mm: float = 0.0
+    # How much deeper a slope reads if it faces away from a lamp beside the lens.
     side_light_mm: float = 0.0
+    # The share of pixels just outside an outline that read as specks, and the share lost in patches anywhere.
     haze: float = 0.0
     dropouts: float = 0.0
+    # How much deeper a time-of-flight camera reads a 60° slope, the eyes, and what lies in its lamp's shadow.
     slant_mm: float = 0.0
     eyes_mm: float = 0.0
     shade_mm: float = 0.0
+    # A stereo camera's error in matching its two images. It gives noise that grows with the square of distance.
+    disparity_px: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.disparity_px and not self.baseline_mm:
+            raise NasionError("a sensor with `disparity_px` needs a `baseline_mm`")
 
 
 SENSORS = {
     "laser": Sensor(0.2, spikes=4e-4, dark_holes=0.5, steepest_degrees=78, baseline_mm=150),
     "depth-camera": Sensor(1.3, 0.5, 0.6, 2.0, multipath=0.2, warp_mm=0.3, flying=0.4, dark_holes=0.05),
+    "stereo": Sensor(0.1, 1.3, 1.2, 1.0, dark_holes=0.05, steepest_degrees=82, baseline_mm=50, disparity_px=0.08),
 }
 
 
 def measure(
     depth: Floats, materials: Ints, focal_px: float, sensor: Sensor, faults: float, holes: bool, rng: Generator
 ) -> Floats:
-    """The depth image (rows, columns) that the sensor reports of a perfect one."""
+    """The depth image (rows, columns) that the sensor reports of a perfect one. `faults` scales its errors."""
     seen = depth > 0
     if not faults or not seen.any():
         return depth
@@ -74,6 +86,8 @@ def measure(
     hair, lens = materials == Material.HAIR, materials == Material.LENS
     dark = hair | (materials == Material.BROW) | (materials == Material.EYE)
     error = field(sensor.noise_blur_px) * sensor.noise_mm * (1 + 0.3 * np.minimum(slope, 4) + hair + 2 * lens)
+    if sensor.disparity_px:
+        error += field(sensor.noise_blur_px) * sensor.disparity_px * depth**2 / (focal_px * sensor.baseline_mm)
     error += hair * field(2.5 / pitch_mm) * rng.uniform(0.5, 2.5)
     if sensor.blur_px:
         error += ~edge * _blur_shift(filled, seen & ~edge, sensor.blur_px)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nasion.drivers.capture import RawDepth
 from nasion.drivers.simulator import Scene, Simulator, Subject, random_scene
-from nasion.drivers.simulator.scene import SensorName
+from nasion.drivers.simulator.sensor_names import SensorName
 from nasion.drivers.simulator.sensors import SENSORS, measure
 from nasion.pipeline.range_image import RangeImage
 
@@ -16,15 +16,18 @@ _ENROLMENT_YAWS = 0.0, -12.0, 12.0
 
 
 def name_of(person: int) -> str:
+    """The name of a simulated person or stranger."""
     return f"sim-{person:02}" if person < FIRST_STRANGER else f"stranger-{person - FIRST_STRANGER + 1:02}"
 
 
 class Visits:
-    """The `people` are the simulator's numbers 1, 2 and so on. Everyone comes once before anyone comes again."""
+    """A queue of visitors, in which everyone comes once before anyone comes again. `people` are numbered from 1."""
 
     def __init__(self, people: int, strangers: int, sensor: SensorName, seed: int, heads: Path | None = None) -> None:
         self.people = range(1, people + 1)
-        self._strangers, self._sensor, self._seed = strangers, sensor, seed
+        self._strangers = strangers
+        self._sensor = sensor
+        self._seed = seed
         self._simulator = Simulator(heads)
 
     def visitor(self, visit: int) -> int:
@@ -37,7 +40,7 @@ class Visits:
         return self.people[place - strangers_before]
 
     def enrolment_scans(self, person: int) -> list[RangeImage | RawDepth]:
-        """Straight-faced scans: from the front, and turned a little to each side."""
+        """Neutral scans: from the front, and turned a little to each side."""
         scene = random_scene(np.random.default_rng([person, 0]), [person], self._sensor)
         posed = [Subject(person, scene.subjects[0].nose_tip, yaw) for yaw in _ENROLMENT_YAWS]
         return [self._scan(replace(scene, subjects=(one,)), person, shot) for shot, one in enumerate(posed)]

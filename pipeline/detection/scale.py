@@ -1,14 +1,16 @@
 """Explains a scan in which no face was found, when the likely cause is its scale or its camera file."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from nasion.pipeline.detection.default.search import find_faces
-from nasion.pipeline.face import Face
+from nasion.pipeline.geometry.stretch import stretched_fit
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh, Scan
+from nasion.pipeline.support.arrays import inverted
 
 # The depth steps that cameras use other than 1 mm: RealSense, Kinect datasets, Orbbec, and centimetres.
 _DEPTH_STEPS_MM = (0.25, 0.2, 0.1, 0.125, 0.5, 0.05, 1 / 32, 10.0)
@@ -38,18 +40,19 @@ def _principal_point_warnings(image: RangeImage) -> list[str]:
     return [
         f"the camera file puts the principal point at ({camera.cx:.0f}, {camera.cy:.0f}), far from the middle "
         f"of this {columns} × {rows} image, so it is probably for a larger picture: give the depth camera's own "
-        "fx, fy, cx and cy, with --intrinsics or a source's `intrinsics` setting"
+        "fx, fy, cx and cy, in its camera file or the source's `intrinsics` setting (or with --intrinsics)"
     ]
 
 
 def _depth_step_warnings(image: RangeImage) -> list[str]:
-    step_mm = _best_factor([image], _DEPTH_STEPS_MM)
-    if step_mm is None:
+    factor = _life_size_factor([image], _DEPTH_STEPS_MM)
+    if factor is None:
         return []
+    step_mm = min(_DEPTH_STEPS_MM, key=lambda step_mm: abs(math.log(step_mm / factor)))
     return [
         f"nothing states the size of a depth step, and a face appears if depths are {step_mm:g} times what was "
-        "assumed: look up the camera's step, and give it in millimetres as mm_per_unit in the camera file, "
-        "with --units, or in a source's `units` setting"
+        "assumed: look up the camera's step, and give it in millimetres as mm_per_unit in the camera file "
+        "or in the source's `units` setting (or with --units)"
     ]
 
 
@@ -60,27 +63,26 @@ def _mesh_scale_warnings(mesh: Mesh) -> list[str]:
     if not len(mesh.points) or not (size_mm := survey.size_of(survey.sample_of(mesh))):
         return []
     views = range_images(replace(mesh, points=mesh.points * (_DRAWN_SIZE_MM / size_mm)))
-    factor = _best_factor(views, _TRIED_SIZES_MM / _DRAWN_SIZE_MM)
+    factor = _life_size_factor(views, (_TRIED_SIZES_MM / _DRAWN_SIZE_MM).tolist())
     if factor is None:
         return []
     return [
         f"nothing states its units, and read in {mesh.units} it is {size_mm:,.0f} mm across; a face appears if it is "
-        f"about {factor * _DRAWN_SIZE_MM:.0f} mm across: give the true millimetres per unit with --units, or in a "
-        "source's `units` setting"
+        f"about {factor * _DRAWN_SIZE_MM:.0f} mm across: give the true millimetres per unit in the source's "
+        "`units` setting (or with --units)"
     ]
 
 
-def _best_factor(images: list[RangeImage], factors: Iterable[float]) -> float | None:
-    """The scale at which the images show the most lifelike face, or None if they show a face at none."""
+def _life_size_factor(images: list[RangeImage], factors: Sequence[float]) -> float | None:
+    """The scale that makes a face in the images an adult's size, or None if none of the `factors` shows a face."""
     found = [
-        (_misfit(face), float(factor))
+        (face, factor)
         for factor in factors
         for image in images
         for face in find_faces(RangeImage(image.depth_mm * np.float32(factor), image.camera))
         if face.score > _SURE_SCORE
     ]
-    return min(found)[1] if found else None
-
-
-def _misfit(face: Face) -> float:
-    return 1 - face.score
+    if not found:
+        return None
+    face, factor = max(found, key=lambda pair: pair[0].score)
+    return factor / math.exp(stretched_fit(face.surface, inverted(face.surface.transform)).stretch.size)

@@ -11,7 +11,7 @@ from nasion.pipeline.support.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class HeadModel:
-    """Millimetres along face axes, with the mean nose tip at the origin.
+    """The mean head and its modes, in millimetres along face axes.
 
     `mean` is (n, 3) and ends with the `LANDMARKS`, which belong to no triangle. `identity` and `expression` are
     (modes, n, 3), for standard normal weights. Each row of `grimaces` weights the expression modes into a

@@ -17,6 +17,8 @@ _LARGE_START = Stretch(0.25, 0)
 # Against the mean adult's: real adults measure 0.8 to 1.2 in size and 0.77 to 1.35 in depth, and children 0.76 up.
 _PLAUSIBLE_SIZES = 0.75, 1.26
 _PLAUSIBLE_DEPTHS = 0.7, 1.42
+# A wrong focal length makes a face both narrow and deep, or both wide and flat. This bounds its depth over its size.
+_PLAUSIBLE_DEPTHS_PER_SIZE = 0.62, 1.66
 _LIKELY_CAUSE = "check the camera file's focal length and depth scale, or a mesh's units"
 
 
@@ -39,7 +41,9 @@ def fault_of(stretch: Stretch) -> Fault | None:
         return Fault("too_small", f"{measured}: unless it is an infant's, {_LIKELY_CAUSE}")
     if size > _PLAUSIBLE_SIZES[1]:
         return Fault("too_large", f"{measured}: {_LIKELY_CAUSE}")
-    if not _PLAUSIBLE_DEPTHS[0] <= depth <= _PLAUSIBLE_DEPTHS[1]:
+    lowest = max(_PLAUSIBLE_DEPTHS[0], _PLAUSIBLE_DEPTHS_PER_SIZE[0] * size)
+    highest = min(_PLAUSIBLE_DEPTHS[1], _PLAUSIBLE_DEPTHS_PER_SIZE[1] * size)
+    if not lowest <= depth <= highest:
         shape = "deep" if depth > 1 else "flat"
         return Fault("distorted", f"the face is too {shape} for its width: check the camera file's focal length")
     return None

@@ -12,10 +12,11 @@ FOLDER = Path(__file__).parent
 
 @cache
 def load(name: str) -> dict[str, Any]:
+    """The arrays of one shipped model."""
     with np.load(FOLDER / f"{name}.npz") as stored:
         return widened(stored)
 
 
 def widened(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Half precision is only how arrays are stored."""
+    """The arrays, with those that are stored in half precision converted to single."""
     return {key: array.astype(np.float32) if array.dtype == np.float16 else array for key, array in stored.items()}

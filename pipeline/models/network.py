@@ -1,14 +1,14 @@
 """Runs the small rectified networks that ship as plain arrays.
 
 Layers this small spend most of their time in copies and calls when they go through BLAS. Here a convolution reads its
-windows in place and sums them in vector registers, which is twice as fast.
+windows in place and sums them in vector registers, which `python -m benchmarks.networks` shows to be faster.
 """
 
 from itertools import count, takewhile
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import float32, int64, void
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -16,15 +16,19 @@ from numba.extending import intrinsic
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.compiled import kernel, reads, writes
 
-# The sums of this many places and output channels are held in registers together, also on a processor with AVX2 only.
-_PLACES, _LANES = 6, 16
+# The sums of this many places and output channels are held in registers together. AVX-512 has room for twice as many.
+_PLACES = 12 if binding.get_host_cpu_features().get("avx512f") else 6
+_LANES = 16
 # This many places' windows stay in the first-level cache while every panel passes over them.
-_BLOCK = 8 * _PLACES
+_BLOCK = 48
 _FUSE = ["contract"]
 
 
 class _Layer(NamedTuple):
-    """`panels` is (outputs / lanes, inputs, lanes). A dense layer is a convolution whose window is its whole input."""
+    """One layer, with its weights in `panels` (outputs / lanes, inputs, lanes).
+
+    A dense layer has a stride of 0, and runs as a convolution whose window is its whole input.
+    """
 
     panels: Floats
     bias: Floats
@@ -33,7 +37,10 @@ class _Layer(NamedTuple):
 
 
 class Network:
-    """Layer i is `<name>.<i>.weight` and `.bias`. A weight (k, k, in, out) is a convolution and has a `.stride`."""
+    """One network of a shipped model.
+
+    Layer i is the arrays `<name>.<i>.weight` and `.bias`. A weight (k, k, in, out) is a convolution, with a `.stride`.
+    """
 
     def __init__(self, arrays: dict[str, Any], name: str) -> None:
         self._layers: list[_Layer] = []
@@ -49,7 +56,7 @@ class Network:
             self._outputs = len(bias)
 
     def __call__(self, batch: Floats) -> Floats:
-        """(n, inputs) to (n, outputs); or images (n, side + 2, side + 2, channels) in a frame of zeros."""
+        """Run it on rows (n, inputs), or on images (n, side + 2, side + 2, channels) with a border of zeros."""
         for layer, following in zip(self._layers, [*self._layers[1:], None], strict=True):
             if not layer.stride:
                 batch = batch.reshape(len(batch), 1, 1, layer.panels.shape[1])

@@ -5,6 +5,7 @@ numba only notices changes to a kernel's own file, so a kernel calls helpers of 
 
 import os
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +38,20 @@ def kernel(*argument_types: Any, fastmath: bool = False) -> Callable[[Kernel], K
     def compile_now(function: Kernel) -> Kernel:
         options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
         dispatcher: Any = numba.njit(fastmath=fastmath, **options)(function)
-        if folder := _private_cache():
+        if folder := cache_folder():
             dispatcher._cache = _KernelCache(function, folder)
         dispatcher.compile(argument_types)
         dispatcher.disable_compile()
         return dispatcher
 
     return compile_now
+
+
+def modules_with_kernels(package: str) -> list[str]:
+    """The modules of a package that compile kernels when they are imported."""
+    folder = Path(import_module(package).__path__[0])
+    files = (file for file in sorted(folder.rglob("*.py")) if "\n@kernel(" in file.read_text(encoding="utf-8"))
+    return [".".join([package, *file.relative_to(folder).with_suffix("").parts]) for file in files]
 
 
 class _KernelEntry(CompileResultCacheImpl):
@@ -77,8 +85,8 @@ class _KernelCache(FunctionCache):
             return self._load_overload(sig, target_context)
 
 
-def _private_cache() -> Path | None:
-    """The folder for compiled kernels. numba's cache is pickle, so nobody else may be able to write to it."""
+def cache_folder() -> Path | None:
+    """The folder for compiled kernels, or None if others could write to it, since numba's cache is pickle."""
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nasion")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

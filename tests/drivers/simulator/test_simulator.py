@@ -82,3 +82,13 @@ def test_the_heads_folder_gives_other_people(real_scans, simulator):
 def test_a_pose_survives_being_a_rotation(yaw, pitch, roll):
     pose = Pose.of(Pose(yaw, pitch, roll).rotation())
     assert (pose.yaw, pose.pitch, pose.roll) == pytest.approx((yaw, pitch, roll), abs=1e-6)
+
+
+def test_a_stereo_cameras_noise_grows_with_the_square_of_distance(simulator):
+    def noise_mm(distance_mm):
+        scene = Scene((Subject(1, (0, 0, distance_mm)),), "stereo", focal_px=640)
+        first, perfect = (simulator.scan(replace(scene, faults=faults), 0) for faults in (1, 0))
+        skin = (first.materials == Material.SKIN) & (first.image.depth_mm > 0)
+        return np.median(np.abs(first.image.depth_mm - perfect.image.depth_mm)[skin])
+
+    assert noise_mm(2000) / noise_mm(1000) == pytest.approx(4, rel=0.2)

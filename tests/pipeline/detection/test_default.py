@@ -123,3 +123,24 @@ def test_an_unknown_method_is_named():
 def test_what_is_not_a_scan_is_told_how_to_become_one(detector, thing):
     with pytest.raises(NasionError, match="read_scan"):
         detector.detect(thing)
+
+
+def test_a_search_near_the_last_faces_gives_the_same_faces(simulator, detector):
+    tips = [(-300, 0, 900), (300, 0, 950)]
+    image = simulator.scan(Scene(tuple(map(Subject, (1, 2), tips)), "depth-camera", 640, 480, 525, True), 0).image
+
+    def found(near):
+        return np.array(sorted(face.landmarks["nose_tip"] for face in detector.detect(image, near)))
+
+    whole = found([])
+    assert found(np.add(tips, 20).tolist()) == pytest.approx(whole, abs=1)
+    assert found(tips[:1]) == pytest.approx(whole[:1], abs=1)
+    for lost in [(0, 0, 900)], [(0, 0, -900)], [(9000, 0, 900)], [tips[0], tips[0]]:
+        assert found(lost) == pytest.approx(whole)
+
+
+@pytest.mark.parametrize("distance_mm", [500, 2500, 6000])
+def test_a_large_frame_shows_near_and_far_faces(simulator, detector, distance_mm):
+    scene = Scene((Subject(1, (0, 0, distance_mm)),), "depth-camera", 900, 700, 1400, wall=True)
+    (face,) = detector.detect(simulator.scan(scene, 0).image)
+    assert math.dist(face.landmarks["nose_tip"], (0, 0, distance_mm)) < 6

@@ -1,0 +1,32 @@
+import os
+import subprocess
+import sys
+
+from nasion.pipeline.support.compiled import cache_folder, modules_with_kernels
+
+SOLVE = """
+import sys, numpy as np
+from nasion.pipeline.geometry.least_squares import updated
+print(updated(np.zeros(1), np.float32([[1, 4]]), np.ones(1))[0].round(6), "numba.np.arraymath" in sys.modules)
+"""
+
+
+def test_a_cached_kernel_gives_the_same_result_without_loading_the_compiler(tmp_path):
+    def run():
+        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+        return subprocess.run([sys.executable, "-c", SOLVE], env=environment, capture_output=True, text=True).stdout
+
+    assert [run(), run()] == ["2.0 True\n", "2.0 False\n"]
+
+
+def test_a_folder_that_others_can_write_to_is_no_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert cache_folder() == tmp_path / "nasion"
+    (tmp_path / "nasion").chmod(0o777)
+    assert cache_folder() is None
+
+
+def test_the_modules_with_kernels_are_listed():
+    names = modules_with_kernels("nasion.pipeline")
+    assert {"nasion.pipeline.models.network", "nasion.pipeline.geometry.zbuffer"} <= set(names)
+    assert "nasion.pipeline.face" not in names
