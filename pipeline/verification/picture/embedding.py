@@ -31,6 +31,8 @@ _INFRARED_COSINE = 0.08
 _BLANKNESS = ((6.0, 8.0, 10.0, 11.5), (0.95, 0.7, 0.4, 0.0))
 # The figures above count for as many people as this when a gallery shows what strangers really score.
 _PRIOR_PEOPLE = 5
+# A cohort of few people leaves that in doubt, so at each size this much is added.
+_DOUBT = ((0, 10), (0.06, 0.0))
 
 
 def embed(crop: Picture | None) -> Floats:
@@ -70,12 +72,20 @@ def likeness(probe: Floats, references: Floats, cohort: Floats | None = None) ->
     people at the same site shows that, and moves the zero of the scale accordingly.
     """
     usual = _STRANGER_COSINE + _INFRARED_COSINE * probe[INFRARED] * references[:, INFRARED]
-    if cohort is not None and len(cohort) > 1:
-        count = len(cohort)
-        mean = cohort[:, DIRECTION].mean(axis=0)
-        within_cohort = (count * mean @ mean - 1) / (count - 1)
-        seen = (probe[DIRECTION] + references[:, DIRECTION]) @ mean - within_cohort
-        usual = (_PRIOR_PEOPLE * usual + count * seen) / (_PRIOR_PEOPLE + count)
+    if cohort is not None:
+        usual = _usual_at_site(probe, references, cohort, usual)
     blank = np.interp(probe[STRENGTH], *_BLANKNESS) * np.interp(references[:, STRENGTH], *_BLANKNESS)
     usual = usual + (1 - usual) * blank
     return (references[:, DIRECTION] @ probe[DIRECTION] - usual) / np.maximum(1 - usual, 0.6)
+
+
+def _usual_at_site(probe: Floats, references: Floats, cohort: Floats, assumed: Floats) -> Floats:
+    """The cosine that the probe and each reference would have as strangers, going by the cohort and `assumed`."""
+    count = len(cohort)
+    doubt = np.interp(count, *_DOUBT)
+    if count < 2:
+        return assumed + doubt
+    mean = cohort[:, DIRECTION].mean(axis=0)
+    within_cohort = (count * mean @ mean - 1) / (count - 1)
+    seen = (probe[DIRECTION] + references[:, DIRECTION]) @ mean - within_cohort
+    return (_PRIOR_PEOPLE * assumed + count * seen) / (_PRIOR_PEOPLE + count) + doubt
