@@ -74,11 +74,15 @@ class Analyser:
     def analyse(self, scan: Scan) -> ScanAnalysis:
         """Detect, then describe each face."""
         faces = self.detector.detect(scan)
-        warnings = self.warnings(scan, faces)
-        if self._fetches and any(face.surface.picture for face in faces) and not pretrained.is_available():
-            cause = pretrained.fetch_on_first_need()
-            warnings += [f"{pretrained.MISSING}: {cause}"] if cause else []
+        warnings = self.warnings(scan, faces) + self.fetch_model_for(faces)
         return ScanAnalysis([self.describe(face) for face in faces], warnings)
+
+    def fetch_model_for(self, faces: Sequence[Face]) -> list[str]:
+        """With `fetches`, download the picture model if these faces need it. Gives a warning if that fails."""
+        if not (self._fetches and any(face.surface.picture for face in faces)) or pretrained.is_available():
+            return []
+        cause = pretrained.fetch_on_first_need()
+        return [f"{pretrained.MISSING}: {cause}"] if cause else []
 
     def describe(self, face: Face, use_picture: bool = True) -> DescribedFace:
         """A face's templates and surface. Without `use_picture` they hold its shape alone, which is much quicker."""

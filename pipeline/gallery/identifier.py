@@ -82,7 +82,7 @@ class Identifier:
             rate = self.false_accept_rate
             shown = self.compare(template, expected)
         threshold = float(self.verifier.threshold(template, rate))
-        found = self._review(template, shown[:1] + ranked[:_CHECKED_CANDIDATES], threshold)
+        found = self._review(template, shown and shown[:1] + ranked[:_CHECKED_CANDIDATES], threshold)
         clear_lead = self.verifier.threshold(template, rate / CLEAR_LEAD_ODDS) - threshold
         threshold += float(found.threshold_shift)
         unknown = Identity(

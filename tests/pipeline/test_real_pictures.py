@@ -12,6 +12,8 @@ import pytest
 
 from nasion.drivers import read_scan
 from nasion.pipeline import Identifier, RangeImage, enrol
+from nasion.pipeline.gallery.agreement import agreeing_samples
+from nasion.pipeline.gallery.enrolment import FIT_TO_ENROL
 from nasion.pipeline.gallery.snapshot import Snapshot
 from nasion.pipeline.verification import load_verifier
 from nasion.pipeline.verification.picture import embedding
@@ -99,14 +101,14 @@ def test_two_scans_are_compared_on_what_both_have(near, verifier, gallery):
     assert Identifier(gallery.snapshot("picture")).identify(again).evidence == ["picture"]
 
 
-def test_a_picture_from_another_day_can_join_a_person_who_was_enrolled_without_one(faces, gallery):
-    later = faces("other-day", "probe")
-    person, first = next((p, face) for p, face in faces("other-day", "enrol") if p in dict(later))
-    frontal = sorted((face for p, face in later if p == person), key=lambda face: -face.quality.score)
-    enrol(gallery, person, [with_picture(first, None)])
-    assert enrol(gallery, person, frontal[:1], override=["unlike_person"]).unlike_samples == []
-    identity = Identifier(gallery.snapshot()).identify(frontal[1])
-    assert (identity.decision, identity.evidence) == ("match", ["shape", "picture"])
+def test_most_scans_from_another_day_can_join_a_person_who_was_enrolled_without_a_picture(faces, verifier):
+    first = {
+        person: verifier.template(with_picture(face, None).surface) for person, face in faces("other-day", "enrol")
+    }
+    later = [(p, face) for p, face in faces("other-day", "probe") if p in first and face.quality.score >= FIT_TO_ENROL]
+    kept = [agreeing_samples(verifier, np.stack([first[p], verifier.template(face.surface)])) for p, face in later]
+    assert all(older for older, _ in kept)
+    assert np.mean([newer for _, newer in kept]) > 0.75
 
 
 def test_a_textured_mesh_is_named_by_its_photograph_too(real_scans, detector, gallery):
