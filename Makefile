@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 HEADS ?= ../shared/data/heads
 REAL_FRAMES ?= $(wildcard ../shared/data/two-people/*.png)
-BENCHMARKS ?= reading people station history dashboard replay sinks kills hosts soak
+BENCHMARKS ?= reading networks pictures people gallery station history dashboard replay sinks kills hosts soak
 LEARN := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m training
 
 .PHONY: demo test lint models bench
@@ -46,6 +46,7 @@ bench: .venv/installed-test .venv/installed-bench
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable .
+	$(BIN)/nasion compile
 	touch $@
 
 .venv/installed-%: .venv/installed

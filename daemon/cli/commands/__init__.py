@@ -17,6 +17,7 @@ COMMANDS = {
     "evaluate": ("evaluate", "Measure error rates on your own scans."),
     "calibrate": ("calibrate", "Fit thresholds and models to your own scans."),
     "models": ("models", "Fetch the pretrained picture model."),
+    "compile": ("compile", "Compile the inner loops now, so that no scan waits for that."),
     "simulate": ("simulate", "Write simulated scans as files."),
     "view": ("view", "Show a scan with its faces."),
     "record": ("record", "Record a station's frames and results."),
