@@ -69,18 +69,20 @@ def compare(
     method: str = "default",
     detector: str = "default",
     calibrations: Mapping[str, Calibration] | None = None,
+    fetches: bool = False,
 ) -> Comparison:
     """Decide whether two scans, or two faces, show one person.
 
     The decision is that of `nasion verify` with the better scan enrolled and the other one checked against it.
+    With `fetches`, the picture model is downloaded if the faces have pictures and it is not installed.
     """
-    analyser = Analyser(detector, [method], calibrations, keep_surfaces=False)
+    analyser = Analyser(detector, [method], calibrations, keep_surfaces=False, fetches=fetches)
 
     def faces_of(item: Scan | Face) -> list[Face]:
         return [item] if isinstance(item, Face) else analyser.detector.detect(item)
 
     def warnings_of(item: Scan | Face, found: list[Face]) -> list[str]:
-        return [] if isinstance(item, Face) else analyser.warnings(item, found)
+        return ([] if isinstance(item, Face) else analyser.warnings(item, found)) + analyser.fetch_model_for(found)
 
     faces = faces_of(a), faces_of(b)
     warnings = warnings_of(a, faces[0]), warnings_of(b, faces[1])

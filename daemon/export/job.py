@@ -51,10 +51,14 @@ class Measured(Struct, frozen=True):
 
 
 class ScanFiles(Struct, frozen=True):
-    """One scan's measurements, and the content of its file in each of the `OUTPUTS`."""
+    """One scan's measurements, and the content of its file in each of the `OUTPUTS`.
+
+    `model_warnings` say that its picture could not be used. That is no fault of the scan, so it is not kept as a doubt.
+    """
 
     measured: Measured
     contents: dict[str, bytes]
+    model_warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ class ExportJob:
         if not faces:
             raise NasionError("; ".join(["the scan shows no face", *warnings]))
         face = faces[0]
+        model_warnings = analyser.fetch_model_for([face])
         aligned = aligned_mesh(face)
         surface = aligned_surface(face, aligned)
         template = fit_template(surface)
@@ -101,7 +106,7 @@ class ExportJob:
             "depth": self._depth_png(heights_mm),
             "previews": _preview(face, heights_mm, landmarks),
         }
-        return ScanFiles(measured, contents)
+        return ScanFiles(measured, contents, model_warnings)
 
     def _read(self, path: Path) -> Scan:
         if path.suffix != _KEPT_SCAN_SUFFIX:

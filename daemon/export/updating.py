@@ -19,12 +19,16 @@ from nasion.pipeline.gallery.names import printable
 
 @dataclass(frozen=True)
 class ExportedScan:
-    """What became of one scan file: the `name` of its files, or an `error`. `reused` says that they were up to date."""
+    """What became of one scan file: the `name` of its files, or an `error`.
+
+    `reused` says that the files were up to date. `warnings` say that the picture model was needed and is missing.
+    """
 
     source: str
     error: str | None = None
     name: str | None = None
     reused: bool = False
+    warnings: Sequence[str] = ()
 
 
 def update_scans(
@@ -41,8 +45,8 @@ def update_scans(
     names = _names(folder, sources)
     scans: dict[int, ExportedScan] = {}
 
-    def finish(number: int, error: str | None = None, reused: bool = False) -> None:
-        scans[number] = ExportedScan(sources[number].shown, error, None if error else names[number], reused)
+    def finish(number: int, error: str | None = None, reused: bool = False, warnings: Sequence[str] = ()) -> None:
+        scans[number] = ExportedScan(sources[number].shown, error, None if error else names[number], reused, warnings)
         if progress:
             progress(scans[number])
 
@@ -57,7 +61,7 @@ def update_scans(
     for result, number in zip(results, waiting, strict=True):
         if result.value:
             folder.add(names[number], origins[number], result.value)
-        finish(number, result.error)
+        finish(number, result.error, warnings=result.value.model_warnings if result.value else ())
     return [scans[number] for number in range(len(sources))]
 
 

@@ -57,7 +57,12 @@ def compare(
         raise
     calibrations = site_calibrations(state, gallery, method, detector)
     found = comparison.compare(
-        *scans, false_accept_rate=false_accept_rate, method=method, detector=detector, calibrations=calibrations
+        *scans,
+        false_accept_rate=false_accept_rate,
+        method=method,
+        detector=detector,
+        calibrations=calibrations,
+        fetches=True,
     )
     lines = [f"{a} and {b}: {found}"]
     for source, warnings in zip(sources, found.warnings, strict=True):

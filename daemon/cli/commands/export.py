@@ -9,7 +9,7 @@ import click
 from nasion.daemon import export as exporting
 from nasion.daemon.cli import options
 from nasion.daemon.cli.galleries import gallery_folder
-from nasion.daemon.cli.output import REFUSED, counted, print_json, print_lines
+from nasion.daemon.cli.output import REFUSED, counted, print_json, print_lines, warning_lines
 from nasion.pipeline.gallery.database import FILE_NAME
 
 
@@ -73,7 +73,8 @@ def _summary(done: exporting.Export) -> list[str]:
         "from earlier runs only": len(done.rows) - sum(scan.name is not None for scan in done.scans),
     }
     notes = "".join(f", {count:,} {note}" for note, count in counts.items() if count)
-    lines = [f"Check {row['name']}: {row['doubts']}." for row in done.rows if row["doubts"]]
+    lines = warning_lines(dict.fromkeys(warning for scan in done.scans for warning in scan.warnings))
+    lines += [f"Check {row['name']}: {row['doubts']}." for row in done.rows if row["doubts"]]
     content = f"{counted(len(done.rows), 'scan')} of {counted(len(people), 'person', 'people')}"
     lines.append(f"{done.folder} holds {content}{notes}.")
     if done.merged:

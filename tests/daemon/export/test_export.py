@@ -228,3 +228,12 @@ def test_two_real_people_who_look_alike_stay_apart(real_scans, tmp_path):
     files = [file for person in ("p38", "p50") for file in (real_scans / "colour-near").glob(f"{person}_*_depth.png")]
     rows = export(files, tmp_path, batch=ONE_CORE).rows
     assert {(row["name"][:3], row["person"]) for row in rows} == {("p38", "unnamed-1"), ("p50", "unnamed-2")}
+
+
+def test_without_the_picture_model_both_commands_say_so(real_scans, tmp_path, monkeypatch):
+    monkeypatch.setenv("NASION_MODELS", str(tmp_path))
+    files = sorted((real_scans / "colour-near").glob("p38_[01]_depth.png"))
+    exported = nasion("export", *files, "--out", tmp_path / "out").stdout
+    assert exported.count("the picture model is not installed") == 1
+    assert "Check" not in exported
+    assert "the picture model is not installed" in nasion("compare", *files).stdout
