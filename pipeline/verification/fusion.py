@@ -15,7 +15,7 @@ from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.report import Evidence
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.verification.picture import embedding
-from nasion.pipeline.verification.picture.embedding import DIRECTION, STRENGTH
+from nasion.pipeline.verification.picture.embedding import DIRECTION, INFRARED, STRENGTH
 from nasion.pipeline.verification.shape.verifier import DefaultVerifier
 
 # Raise this when a change to the layout, the crop's use or the embedding makes stored templates stale.
@@ -31,6 +31,8 @@ _EVEN_LIKENESS = 0.27
 # decides what share of that counts.
 _WEAKNESS_NATS = ((9.0, 12.0), (3.0, 0.0))
 _WEAKNESS_SHARE = ((10.0, 11.0), (0.0, 1.0))
+# Between colour and infrared, own and strangers' pictures both score lower, and this many nats make up for it.
+_MIXED_KINDS_NATS = 1.5
 # The nats that each shape score adds. Most strangers score under -3, and above 0 the picture has said most of it.
 _SHAPE_NATS = ((-30.0, 0.0, 20.0), (-26.7, 3.3, 10.3))
 # The shape's margin is for scoring by shape alone. Up to this much of it is waived when there is a picture.
@@ -167,6 +169,7 @@ def _picture_nats(template: Floats, references: Floats, cohort: Floats | None = 
     weaker = np.minimum(template[STRENGTH], references[:, STRENGTH])
     stronger = np.maximum(template[STRENGTH], references[:, STRENGTH])
     allowance = np.interp(weaker, *_WEAKNESS_NATS) * np.interp(stronger, *_WEAKNESS_SHARE)
+    allowance += _MIXED_KINDS_NATS * np.abs(template[INFRARED] - references[:, INFRARED])
     return _NATS_PER_LIKENESS * (likeness - _EVEN_LIKENESS) + allowance
 
 
