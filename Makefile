@@ -46,7 +46,7 @@ bench: .venv/installed-test .venv/installed-bench
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable .
-	$(BIN)/nasion compile
+	-$(BIN)/nasion compile
 	touch $@
 
 .venv/installed-%: .venv/installed
