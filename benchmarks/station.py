@@ -38,8 +38,8 @@ from nasion.daemon.client.connection import Client
 from nasion.daemon.client.follower import JournalFollower
 from nasion.daemon.client.frames import subscribe_frames
 from nasion.daemon.client.sender import Sender
+from nasion.daemon.protocol.content import pack, unpack
 from nasion.daemon.protocol.events import Left, Methods, Result, Visit
-from nasion.daemon.protocol.requests import Enroll
 from nasion.daemon.storage.journal import Journal
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.drivers import write_scan
@@ -47,6 +47,8 @@ from nasion.drivers.capture import Capture
 from nasion.drivers.watch.seen import Details, Record, Seen
 from nasion.drivers.watch.version import Version
 from nasion.pipeline import Detector
+from nasion.pipeline.gallery.enrolment import enrol
+from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.models import pretrained
 from nasion.pipeline.report import FaceReport, Identity
 
@@ -129,19 +131,20 @@ def share(folder):
         )
 
 
-def enrol_with_pictures(client, people):
+def enrol_with_pictures(folder, people):
     assert pretrained.is_available(), pretrained.MISSING
-    for person in people:
-        client.ask(Enroll(f"sim-{person:02}", client.try_scan("frame", colour_frame(person, 4)).seq, force=True))
+    with Gallery(folder / "state" / "gallery") as gallery:
+        for person in people:
+            enrol(gallery, f"sim-{person:02}", Detector().detect(unpack(*pack(colour_frame(person, 4)))), force=True)
 
 
 def four_cameras(folder, frame_of, work, seconds=20):
     """Three enrolled people and a stranger stand before a camera each."""
     frames = [[frame_of(person, take) for take in range(8)] for person in (1, 2, 3, 77)]
     cameras = [f"camera-{number}" for number in range(len(frames))]
+    if frames[0][0].picture:
+        enrol_with_pictures(folder, [1, 2, 3])
     with station(folder) as (address, pid), ExitStack() as stack, ThreadPoolExecutor(len(cameras)) as pool:
-        if frames[0][0].picture:
-            enrol_with_pictures(stack.enter_context(Client(address, timeout_s=60)), [1, 2, 3])
         senders = [stack.enter_context(Sender(address, camera, "latest")) for camera in cameras]
         until(lambda: all(sender.standing for sender in senders))
 
@@ -166,6 +169,7 @@ def four_cameras(folder, frame_of, work, seconds=20):
                 part: round((cpu_s(own) - before[part]) * 1000 / len(heard), 2) for part, own in pids.items()
             },
             pss_mb=pss_mb(family(pid)),
+            pss_mb_by_part={part: pss_mb(own) for part, own in pids.items() if own != [os.getpid()]},
         )
 
 
@@ -180,8 +184,8 @@ def colour(folder):
 def named(folder, count=300):
     """The work on one colour and depth frame: as a lone scan, and once a stream has named its face."""
     frames = [colour_frame(1, take) for take in range(8)]
+    enrol_with_pictures(folder, [1])
     with station(folder) as (address, pid), Client(address, timeout_s=60) as client:
-        enrol_with_pictures(client, [1])
         for tracked in False, True:
             with Sender(address, f"camera-{tracked}", "latest" if tracked else "every") as sender:
                 follower, results, start = JournalFollower.from_now(client), [], time.time()
