@@ -92,8 +92,10 @@ def compare(
     probe, reference = sorted((found[0] for found in faces), key=lambda face: face.quality.score)
     identifier = Identifier.of_templates(verifier, {"other": [verifier.template(reference.surface)]}, false_accept_rate)
     identity = identifier.identify(probe, expected="other")
+    # The identifier speaks of a gallery, which the user of a comparison does not have.
+    reason = identity.reason and identity.reason.replace("an enrolled person's", "the other one")
     score = identity.candidates[0].score
-    return Comparison(identity.decision, faces, warnings, identity.reason, score, identity.threshold, identity.evidence)
+    return Comparison(identity.decision, faces, warnings, reason, score, identity.threshold, identity.evidence)
 
 
 def _why_not_comparable(faces: tuple[list[Face], list[Face]]) -> str | None:
