@@ -19,6 +19,7 @@ _OF_SOURCE = [
     ("results_total", "Results, rejections included.", "results", 1),
     ("rejected_total", "Rejected scans.", "rejected", 1),
     ("skipped_total", "Frames of a stream that got no result.", "skipped", 1),
+    ("lost_total", "Files that were overwritten before they could be read.", "lost", 1),
     ("waiting_scans", "Scans that wait for a result.", "waiting", 1),
     ("stalled_scans", "Files that are half written.", "stalled", 1),
     ("lag_seconds", "How long the oldest waiting scan has waited.", "lag_s", 1),

@@ -34,7 +34,7 @@ export class GuidedEnrolment {
   prompt() {
     if (!this.progress) return null;
     const { state, instruction } = this.progress;
-    if (state === "refused") return { tone: "doubt", icon: "warning", title: "Not enrolled yet" };
+    if (state === "refused") return { tone: "doubt", icon: "warning", title: "Enrolment refused" };
     return { tone: "guide", icon: "enrol", title: "Enrolling", line: plainMessage(instruction), isAdvice: true };
   }
 

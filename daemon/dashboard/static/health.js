@@ -4,7 +4,7 @@ import { call, isAdmin } from "./api.js";
 import { h, update } from "./dom.js";
 import { bytes, count, counted, duration, plainMessage, when } from "./format.js";
 import { icon } from "./icons.js";
-import { now, station, watchHealth } from "./station.js";
+import { now, problemsOf, station, watchHealth } from "./station.js";
 import { badge, button, card, empty, facts, reporting, table, toast } from "./widgets.js";
 
 const WORKER_STATES = { ready: ["good", "Ready"], busy: ["stranger", "Busy"], hung: ["bad", "Not responding"] };
@@ -93,9 +93,9 @@ function stateBadge(isConnected, hasProblem) {
   return hasProblem ? badge("doubt", "Problem") : badge("good", "Connected");
 }
 
-function sourceTable({ sources, alerts }) {
+function sourceTable({ sources }) {
   function row(source) {
-    const problems = alerts.filter(({ level, source_id }) => level === "problem" && source_id === source.source_id);
+    const problems = problemsOf(source.source_id);
     // The total stays after its cause is mended, so it is red only while scans are being rejected.
     const isRejecting = problems.some(({ kind }) => kind === "scans_rejected");
     return [
@@ -143,13 +143,20 @@ function workerTable({ workers }) {
   return card("Workers", rows.length ? table(["Host", "State", "#Process", "#Scans"], rows) : nothing);
 }
 
-function stationFacts({ started_at, methods, people, dropped_messages, refused_keys }) {
+function stationFacts({ started_at, methods, people, sources, dropped_messages, refused_keys }) {
   return card(
     "Station",
     facts([
       ["Running for", duration(now() - started_at)],
       ["Methods", `${methods.detection} detection, ${methods.verification} verification`],
       ["People", count(people)],
+      [
+        "Files overwritten unread",
+        flagged(
+          sources.reduce((total, { lost }) => total + lost, 0),
+          "bad",
+        ),
+      ],
       ["Dropped messages", flagged(dropped_messages, "doubt")],
       ["Refused keys", flagged(refused_keys, "doubt")],
     ]),

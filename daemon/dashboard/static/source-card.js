@@ -7,7 +7,7 @@ import { icon } from "./icons.js";
 import { loadImage, showBlank, showScan } from "./picture.js";
 import { openResult } from "./result.js";
 import { askForSitting, sittingStrip } from "./sitting.js";
-import { isStream, now, readHealth, serialised, sourceHealth, station } from "./station.js";
+import { isStream, now, problemsOf, readHealth, serialised, sourceHealth, station } from "./station.js";
 import { faceVerdict, verdictOf } from "./verdicts.js";
 import { button, reporting } from "./widgets.js";
 
@@ -16,6 +16,12 @@ const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 // A scan that has waited this long for its result is worth a word.
 const NOTICEABLE_LAG_S = 1;
 const LONG_LINE = 56;
+// The alerts' own messages may quote a file's name, so a card gives only these.
+const PROBLEM_TITLES = {
+  stream_frozen: "Camera frozen",
+  scans_rejected: "Scans are failing",
+  faces_distorted: "Faces are distorted",
+};
 
 const secondsLeft = (result) => result.time + session.verdict_s - now();
 const madeAt = (result) => result.made_at ?? result.received_at;
@@ -210,10 +216,8 @@ export class SourceCard {
     if (this.#isOutdated() || (waiting > 0 && health.lag_s >= NOTICEABLE_LAG_S)) {
       return status("doubt", "clock", "Working", `${counted(Math.max(waiting, 1), "scan")} waiting`);
     }
-    const isFrozen = station.health?.alerts.some(
-      ({ kind, source_id }) => kind === "stream_frozen" && source_id === this.id,
-    );
-    if (isFrozen) return status("bad", "warning", "Camera frozen", "It keeps sending the same frame.");
+    const problem = problemsOf(this.id).find(({ kind }) => kind in PROBLEM_TITLES);
+    if (problem) return status("bad", "warning", PROBLEM_TITLES[problem.kind], "The Health view has the cause.");
     return status("plain", "frame", "Ready", isStream(this.id) ? "Waiting for a face" : this.#lastScan());
   }
 

@@ -16,6 +16,8 @@ export const station = { connection: "connecting", lostAt: null, health: null, h
 export const now = () => Date.now() / 1000 + clockOffsetS;
 
 export const sourceHealth = (id) => station.health?.sources.find(({ source_id }) => source_id === id);
+export const problemsOf = (id) =>
+  station.health?.alerts.filter(({ level, source_id }) => level === "problem" && source_id === id) ?? [];
 export const isStream = (id) => Boolean(sourceHealth(id)?.stream);
 
 /** Listen to a type of the station's events, to "connection" or "health", or to "stale": read everything again. */

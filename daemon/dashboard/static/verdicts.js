@@ -95,7 +95,7 @@ function sittingVerdict({ sitting, expected, faces }) {
     const word = sitting.confirmed ? "Accepted" : "Accepted, unconfirmed";
     return { ...look, word, title: (sitting.confirmed && name) || word, advice: "", detail };
   }
-  const word = sitting.verdict === "unfit" ? "Not fit for study" : sitting.verdict === "other_pose" ? "Other pose" : "";
+  const word = { unfit: "Not fit for study", other_pose: "Wrong pose" }[sitting.verdict];
   const advice = plainMessage([word, sitting.advice.join(", ")].filter(Boolean).join(": "));
   return { ...DECISIONS.undecided, title: name ?? "Scan again", advice };
 }

@@ -11,7 +11,8 @@ import pytest
 from PIL import Image
 
 from benchmarks.rig import ROOT, laser_scan, until
-from nasion.daemon.protocol.requests import Erase, Rename
+from nasion.daemon.protocol.maintenance import Erase
+from nasion.daemon.protocol.requests import Rename
 from nasion.drivers import write_scan
 from tests.support.dashboard import next_of
 from tests.support.docs import examples

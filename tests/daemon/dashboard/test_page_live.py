@@ -231,22 +231,25 @@ def test_a_stream_is_one_line_a_visit_which_outlasts_other_views_and_a_hidden_ta
 
 
 def test_a_person_is_guided_through_poses_at_a_camera(station, page):
-    poses = {"left": {"yaw": 20}, "right": {"yaw": -20}}
+    turned = {"left": posed_scan(219, yaw=20), "right": posed_scan(219, yaw=-20)}
+    card = source_card(page, "kiosk")
+
+    def start_enrolment():
+        card.get_by_role("button", name="Enrol").click()
+        page.get_by_label("Name").fill("sim-219")
+        page.keyboard.press("Enter")
+        expect(card.locator(".shot.taken")).to_have_text(["Front"])
+
     with station.filming("kiosk", posed_scan(219)) as showing:
         open_page(page, station)
-        card = source_card(page, "kiosk")
         expect(card.locator(".label")).to_have_text("Unknown")
-        for button in "Cancel", None:
-            card.get_by_role("button", name="Enrol").click()
-            page.get_by_label("Name").fill("sim-219")
-            page.keyboard.press("Enter")
-            expect(card.locator(".shot.taken")).to_have_text(["Front"])
-            if button:
-                card.get_by_role("button", name=button).click()
-                expect(card.locator(".label")).to_have_text("Unknown")
-        for pose in card.locator(".shot:not(.taken)").all_inner_texts():
-            expect(card.locator(".verdict.guide")).to_contain_text(pose.lower())
-            showing[:] = [posed_scan(219, **poses[pose.lower()])]
+        start_enrolment()
+        card.get_by_role("button", name="Cancel").click()
+        expect(card.locator(".verdict strong")).to_have_text("Unknown")
+        start_enrolment()
+        for side, scan in turned.items():
+            expect(card.locator(".verdict.guide")).to_contain_text(side)
+            showing[:] = [scan]
         expect(page.locator("#toasts")).to_have_text("Enrolled sim-219")
         expect(card.locator(".verdict.good strong")).to_have_text("sim-219")
     (person,) = station.get("/api/people?search=sim-219")["people"]
@@ -291,7 +294,8 @@ def test_rejected_files_are_a_problem_until_they_are_mended_and_retried(lab, pag
     for number in range(3):
         write_whole(lab.scans / "day" / f"{number}.png", (tmp_path / "depth.png").read_bytes() + bytes(number))
     page.set_viewport_size({"width": 600, "height": 800})
-    open_page(page, lab, "health")
+    open_page(page, lab)
+    page.get_by_role("link", name="1 problem").click()
     problem = page.locator(".summary.doubt li", has_text=re.compile("vivid.*camera"))
     expect(problem).to_be_visible()
     expect(problem).not_to_contain_text(re.compile("--|`"))

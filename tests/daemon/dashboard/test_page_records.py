@@ -206,6 +206,19 @@ def test_one_of_two_faces_has_to_be_chosen_and_is_marked(station, page):
     assert station.scan(237)["faces"][0]["identity"]["person"] == "sim-237"
 
 
+def test_a_depth_image_is_dropped_with_its_picture_and_the_decision_rests_on_both(station, page, real_scans):
+    folder = real_scans / "colour-near"
+    open_page(page, station, "people")
+    dialog = page.get_by_role("dialog")
+    drop_files(page, *folder.glob("p02_0_*"), folder / "intrinsics.json")
+    dialog.get_by_label("Enrol this face as").fill("p02")
+    page.keyboard.press("Enter")
+    expect(dialog).to_have_count(0)
+    drop_files(page, folder / "intrinsics.json", *folder.glob("p02_2_*"))
+    expect(dialog.locator("h3")).to_have_text("p02")
+    expect(dialog).to_contain_text("Decided byShape and picture")
+
+
 def test_a_doubt_about_a_file_is_shown_without_flags(station, page, tmp_path):
     write_scan(tmp_path / "a_depth.png", laser_scan(239))
     (tmp_path / "a_color.png").write_bytes(b"not a picture")
