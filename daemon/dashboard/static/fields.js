@@ -17,8 +17,7 @@ export function personField(label, initial) {
     );
   });
   const attributes = { required: true, maxlength: 200, autocomplete: "off", list: suggestions.id, value: initial };
-  const input = h("input", { ...attributes, oninput: suggest });
-  suggest();
+  const input = h("input", { ...attributes, oninput: suggest, onfocus: suggest });
   return { element: h("div.grow", field(label, input), suggestions), value: () => input.value };
 }
 

@@ -43,12 +43,12 @@ def test_signing_in_to_read_and_being_revoked(station, page):
 def test_a_revoked_link_leaves_the_sign_in_and_each_tab_keeps_its_own_token(station, page):
     revoked = station.tokens.add("former", "admin").text
     station.tokens.revoke("former")
-    open_page(page, station)
-    open_page(page, station, link=f"{station.origin}/?token={revoked}")
+    open_page(page, station, "study")
+    open_page(page, station, "study", link=f"{station.origin}/?token={revoked}")
     expect(page.locator("#toasts")).to_contain_text("still signed in as operator")
 
     second = page.context.new_page()
-    open_page(second, station, link=f"{station.origin}/?token={station.tokens.add('porter', 'read').text}")
+    open_page(second, station, "study", link=f"{station.origin}/?token={station.tokens.add('porter', 'read').text}")
     expect(second.get_by_role("button", name="Sign out porter")).to_be_visible()
     for step in lambda: page.keyboard.press("3"), page.reload:
         with page.expect_request("**/api/people*") as request:

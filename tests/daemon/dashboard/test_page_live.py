@@ -408,3 +408,12 @@ def test_a_slow_scan_does_not_take_the_verdict_from_the_next(rig, page):
         rig.start("worker")
         expect(page.locator(".activity li")).to_have_count(2)
         expect(source_card(page, "door").locator(".verdict")).not_to_contain_text("Not enrolled")
+
+
+def test_one_of_two_workers_that_is_killed_is_reported(rig, page):
+    rig.start("bus").start("worker")
+    rig.parts["first worker"] = rig.parts.pop("worker")
+    open_page(page, rig.start("worker").start("dashboard"), "health")
+    expect(page.get_by_role("row", name="Ready")).to_have_count(2)
+    rig.stop("first worker", kill=True)
+    expect(page.locator(".summary.doubt")).to_contain_text("Only 1 of 2 workers")
