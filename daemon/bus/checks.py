@@ -57,7 +57,7 @@ class Checks:
     def answered_by(self, task: Task) -> StoredCheck | None:
         """The check that a frame may answer: a new, live scan, made after the check began and received in time."""
         check = self.pending(task.frame.source_id)
-        if check is None or task.requester or task.is_repeat or task.origin_at(self._clock.wall()) != "live":
+        if check is None or task.requester or task.may_be_repeat or task.origin_at(self._clock.wall()) != "live":
             return None
         return check if check.began_at <= task.made_at and task.received_at <= check.ends_at else None
 

@@ -106,6 +106,7 @@ class Core:
     def after_erasure(self) -> None:
         """Drop every finished scan and event that is held in memory."""
         self.recent.clear_memory()
+        self.recognition.drop_best_frames()
         self.recording_tap.clear()
         self.subscriptions.drop_cache()
         self.sittings.reload()

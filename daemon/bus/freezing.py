@@ -18,9 +18,15 @@ class FreezeDetector:
         self._last = np.empty(0, np.uint8)
         self._first_seen = 0.0
         self._repeats = 0
+        self._session: str | None = None
 
-    def see(self, depths: Buffer, now: float) -> bool:
-        """Whether these are the last frame's depths, bit for bit. A frame with nothing in range is no repeat."""
+    def see(self, depths: Buffer, session: str, now: float) -> bool:
+        """Whether the frame may be a repeat: it has the last one's depths, or is the first of its sender's session.
+
+        A frame with nothing in range is no repeat.
+        """
+        is_first = session != self._session
+        self._session = session
         current = np.frombuffer(depths, np.uint8)
         is_repeat = np.array_equal(current, self._last) and bool(current.any())
         self._last = current
@@ -28,4 +34,4 @@ class FreezeDetector:
         if not is_repeat:
             self._first_seen = now
         self.is_frozen = self._repeats >= FROZEN_AFTER_REPEATS or now - self._first_seen >= FROZEN_AFTER_S
-        return is_repeat
+        return is_repeat or is_first

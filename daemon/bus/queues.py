@@ -67,8 +67,8 @@ class Task:
     made_at: float
     # The request, if the scan is only being tried.
     requester: Envelope[Try] | None = None
-    # Whether its depths are bit for bit those of the frame before, and whether that has gone on for a while.
-    is_repeat: bool = False
+    # For a stream: nothing shows that this frame is new, and the stream has repeated one frame for a while.
+    may_be_repeat: bool = False
     is_frozen: bool = False
     state: TaskState = TaskState.WAITING
     # By the steady clock, when it may next go to a worker.
@@ -220,7 +220,7 @@ class SourceQueues:
         task = self._task(frame, envelope.data, envelope.buffers, envelope.peer, queue.clock_offset_s)
         queue.is_stream = task.is_stream
         if task.is_stream and frame.origin != "replay" and task.buffers:
-            task.is_repeat = queue.freezing.see(task.buffers[0], task.arrived)
+            task.may_be_repeat = queue.freezing.see(task.buffers[0], frame.session, task.arrived)
             task.is_frozen = queue.freezing.is_frozen
         queue.add(task)
         return task

@@ -107,6 +107,12 @@ class Recognition:
         tracker = self.trackers.get(source_id)
         return {track.number: track.best_seq for track in tracker.tracks if track.best_seq} if tracker else {}
 
+    def drop_best_frames(self) -> None:
+        """Have each open visit choose its best frame from those still to come."""
+        for tracker in self.trackers.values():
+            for track in tracker.tracks:
+                track.drop_best()
+
     def count_skipped(self, frame: Frame) -> int:
         """How many frames of a stream got no result between the last one that did and this one."""
         if frame.policy != "latest":

@@ -74,7 +74,7 @@ class ResultMaker:
             result = core.sittings.judge(result, task.faces, task.data, seq)
         task.state = TaskState.CONCLUDED
         core.committer.add_frame(ConcludedFrame(queue, task, result, tracked.events, may_be_kept))
-        if may_be_kept and frame.tracked and not task.is_repeat and result.origin == "live":
+        if may_be_kept and frame.tracked and not task.may_be_repeat and result.origin == "live":
             core.enrolments.see(result, seq, task.faces, tracked.confirmed)
         if result.sitting and result.sitting.enrolled:
             self._housekeeping.follow_gallery()

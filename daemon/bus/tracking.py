@@ -87,9 +87,12 @@ class Track:
 
     def forget_person(self) -> None:
         self.person_id = None
+        self.drop_best()
+        self.clear_evidence()
+
+    def drop_best(self) -> None:
         self.best_seq = None
         self.best_face = None
-        self.clear_evidence()
 
     def needs_picture(self, captured_at: float) -> bool:
         every_s = PICTURE_EVERY_S["named" if self.person_id else "unnamed"]

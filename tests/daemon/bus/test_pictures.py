@@ -8,10 +8,10 @@ import pytest
 
 from benchmarks.rig import laser_scan, results_of
 from nasion.daemon import Publisher
-from nasion.daemon.protocol.content import pack, unpack, unpack_depth
+from nasion.daemon.protocol.content import pack, unpack, unpack_depth, without_pictures
 from nasion.daemon.protocol.requests import Enroll, GetSample
 from nasion.drivers import read_scan, write_scan
-from nasion.drivers.capture import Unreadable
+from nasion.drivers.capture import ScanFile, Unreadable
 from nasion.pipeline.camera import Camera
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.picture import Picture
@@ -57,6 +57,11 @@ def test_a_texture_survives_the_wire_and_one_that_does_not_fit_is_a_rejection():
     back = unpack(layout, buffers)
     assert back.texture.images == texture.images and np.array_equal(back.texture.coordinates, texture.coordinates)
     assert isinstance(unpack(layout, [*buffers[:3], buffers[3][:8], *buffers[4:]]), Unreadable)
+
+
+def test_a_files_companion_images_are_left_out_where_pictures_are_off():
+    scan = ScanFile(b"mesh", {"a.mtl": b"material", "skin/A.JPG": b"texture", "intrinsics.json": b"camera"})
+    assert unpack(*without_pictures(*pack(scan))).sidecars == {"a.mtl": b"material", "intrinsics.json": b"camera"}
 
 
 @pytest.mark.parametrize("pictures", [True, False])

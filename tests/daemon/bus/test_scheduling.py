@@ -259,9 +259,9 @@ def test_a_check_is_not_replaced_and_ends_when_its_caller_goes_silent(bus):
         assert bus.checks.renew("door", "mine") == is_pending
 
 
-def test_a_repeated_frame_answers_no_check_and_many_freeze_the_stream(bus):
+def test_only_a_frame_that_differs_from_the_last_answers_a_check_and_many_repeats_freeze_the_stream(bus):
     bus.checks.begin(Expect("camera", "person"), "person")
     tasks = [bus.frame("camera", str(n), depth=depth, policy="latest") for n, depth in enumerate([900] * 6 + [901])]
-    assert [bool(bus.checks.answered_by(task)) for task in tasks] == [True, *[False] * 5, True]
+    assert [bool(bus.checks.answered_by(task)) for task in tasks] == [*[False] * 6, True]
     assert [task.is_frozen for task in tasks] == [*[False] * 5, True, False]
     assert not any(bus.frame("camera", f"nothing in range {n}", depth=0, policy="latest").is_frozen for n in range(9))

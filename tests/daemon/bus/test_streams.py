@@ -33,7 +33,7 @@ def stay(camera, person, frames):
     return results
 
 
-def test_each_stay_is_one_visit_in_the_journal_in_tail_and_in_csv(station):
+def test_each_stay_is_one_visit_in_the_journal_in_tail_and_in_csv(station, tmp_path):
     after, own = station.head(), ("--state", station.state)
     with station.camera("porch") as camera:
         frames = stay(camera, 1, 16)
@@ -50,6 +50,9 @@ def test_each_stay_is_one_visit_in_the_journal_in_tail_and_in_csv(station):
         "visit by sim-01, 0.5 s, 16 frames",
         "visit by a stranger, 0.1 s, 4 frames",
     ]
+    with running([*NASION, "tail", *own], tmp_path / "out"):
+        until(lambda: "porch: visit by a stranger" in (tmp_path / "out").read_text())
+    assert (tmp_path / "out").read_text().count("porch") == 2
     assert nasion_in_process(*tail, "--frames").stdout.count("porch: ") == 22
     assert {row["type"] for row in nasion_in_process(*tail, "--json").rows} == {"result"}
     table = nasion_in_process("visits", "--source", "porch", "--csv", *own).stdout
