@@ -22,6 +22,7 @@ from nasion.pipeline import Camera, Identifier, Picture, RangeImage
 from nasion.pipeline.analysis import Analyser, DescribedFace
 from nasion.pipeline.gallery.snapshot import Snapshot
 from nasion.pipeline.models import pretrained
+from nasion.pipeline.support.arrays import Point
 from nasion.pipeline.verification.picture import embedding
 from nasion.pipeline.verification.shape.chart import IDENTITY_MODES
 
@@ -69,6 +70,13 @@ def frame_to_name(analyser: Analyser, identifier: Identifier, probes: list[Path]
         faces = analyser.analyse(frame).faces
         return [identifier.decide(face.templates["default"], face.quality).person_id for face in faces]
 
+    without_crops = Analyser(pictures=False)
+
+    def on_named_track(frame: RangeImage, last_tips: list[Point], track: np.ndarray) -> object:
+        """What a station does between a named track's pictures: follow the face, and compare its shape."""
+        faces = map(without_crops.describe, without_crops.detector.detect(frame, last_tips))
+        return [identifier.verifier.search(face.templates["default"], track, 1) for face in faces]
+
     peer = OpenCv(models)
     enrolled = np.ascontiguousarray(identifier.snapshot.references[:, embedding.DIRECTION])
 
@@ -79,6 +87,11 @@ def frame_to_name(analyser: Analyser, identifier: Identifier, probes: list[Path]
     pictures = [np.ascontiguousarray(frame.picture.pixels[..., ::-1]) for frame in frames]
     ours = [usual_ms(partial(by_nasion, frame), 7) for frame in frames]
     theirs = [usual_ms(partial(by_opencv, picture), 7) for picture in pictures]
+    tracked = []
+    for frame in frames:
+        for face in analyser.analyse(frame).faces:
+            track = identifier.verifier.reference(face.templates["default"][None])[None]
+            tracked.append(usual_ms(partial(on_named_track, frame, [face.report.landmarks["nose_tip"]], track), 7))
     return {
         "work": f"a {COLUMNS} x {ROWS} colour and depth frame to a name, among {len(enrolled)} people",
         "frames": len(frames),
@@ -88,6 +101,8 @@ def frame_to_name(analyser: Analyser, identifier: Identifier, probes: list[Path]
         "nasion_slowest_ms": round(max(ours), 2),
         "opencv_ms": round(median(theirs), 2),
         "times_opencv": round(median(theirs) / median(ours), 1),
+        "on_named_track_ms": round(median(tracked), 2),
+        "on_named_track_times_opencv": round(median(theirs) / median(tracked), 1),
     }
 
 

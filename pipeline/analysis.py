@@ -1,7 +1,6 @@
 """Finding a scan's faces and describing them: the one path that workers and the file commands share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct
@@ -84,11 +83,11 @@ class Analyser:
         cause = pretrained.fetch_on_first_need()
         return [f"{pretrained.MISSING}: {cause}"] if cause else []
 
-    def describe(self, face: Face, use_picture: bool = True) -> DescribedFace:
-        """A face's templates and surface. Without `use_picture` they hold its shape alone, which is much quicker."""
-        surface = face.surface if use_picture else replace(face.surface, picture=None)
-        templates = {method: verifier.template(surface) for method, verifier in self.verifiers.items()}
-        return DescribedFace(FaceReport.of(face), templates, encode_surface(surface) if self._keep_surfaces else b"")
+    def describe(self, face: Face) -> DescribedFace:
+        """A face's templates and surface. A face whose surface has no crop is described by shape alone, and quicker."""
+        templates = {method: verifier.template(face.surface) for method, verifier in self.verifiers.items()}
+        encoded_surface = encode_surface(face.surface) if self._keep_surfaces else b""
+        return DescribedFace(FaceReport.of(face), templates, encoded_surface)
 
     def warnings(self, scan: Scan, faces: Sequence[Face]) -> list[str]:
         """The doubts from reading the scan, and those that its faces, or the lack of any, raise about its scale."""

@@ -12,7 +12,7 @@ from nasion.pipeline.gallery.gallery import Gallery
 
 
 def gallery_folder(state: Path, gallery: Path | None) -> Path:
-    """A station that has not run yet has only its settings to say where its gallery is."""
+    """The folder of `--gallery`, or else the station's. Before its first run, only its settings say where that is."""
     station = StateFolder(state)
     if gallery is None and station.settings.exists() and not station.journal.exists():
         from nasion.daemon.settings.model import load_settings
@@ -22,7 +22,7 @@ def gallery_folder(state: Path, gallery: Path | None) -> Path:
 
 
 def existing_gallery(state: Path, gallery: Path | None) -> Gallery:
-    """A mistyped `--gallery` is refused: an empty one in its place would call everybody a stranger."""
+    """Open the gallery. A `--gallery` that does not exist is refused, since an empty one calls everybody a stranger."""
     return Gallery(gallery_folder(state, gallery), create=gallery is None or gallery.is_dir())
 
 

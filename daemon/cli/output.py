@@ -68,7 +68,7 @@ def warning_lines(warnings: Iterable[str]) -> list[str]:
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
-    """Columns as wide as their widest cell. The first row is the heading."""
+    """Print rows in columns that are as wide as their widest cell. The first row is the heading."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     print_lines("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
@@ -79,7 +79,7 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 
 def face_lines(faces: list[FaceReport]) -> list[str]:
-    """Who was seen, then for each face where it is, how well it was scanned, and the nearest people."""
+    """A scan's faces as text: who was seen, then each face's place, quality and most alike people."""
     verdicts = [_verdict(face.identity) for face in faces if face.identity]
     lines = [", ".join(verdicts) or (counted(len(faces), "face") if faces else "no face")]
     for face in faces:

@@ -7,7 +7,11 @@ from nasion.pipeline.calibration import Calibration
 
 
 class Snapshot(Struct, frozen=True):
-    """`references` is (people, length) float32, a row for each of `person_ids`. `number` rises with every edit."""
+    """Everyone's reference for one verification method.
+
+    `references` is (people, length) float32, with a row for each of `person_ids`. `number` is the gallery's, which
+    rises with every edit.
+    """
 
     number: int
     method: str

@@ -13,7 +13,7 @@ from nasion.pipeline.smoothing import JUMP_MM
 from nasion.pipeline.support.arrays import Flags, Floats, Ints
 from nasion.pipeline.support.compiled import kernel, reads, writes
 
-# Eyes and noses cannot be told in points further apart than this.
+# Eyes and noses cannot be recognised in points further apart than this.
 COARSEST_PITCH_MM = 6.0
 
 

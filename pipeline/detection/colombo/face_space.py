@@ -7,7 +7,9 @@ import numpy as np
 from nasion.pipeline.geometry.pca import principal_components
 from nasion.pipeline.support.arrays import Floats
 
-RETAINED_VARIANCE = 0.99  # T_rv
+# The paper's T_rv.
+RETAINED_VARIANCE = 0.99
+# The largest share of a face's pixels that may be missing or hidden.
 MOST_UNSEEN = 0.2
 # What stands this far in front of the mean face is a hand, a brim or hair.
 _OCCLUDING_MM = 18.0

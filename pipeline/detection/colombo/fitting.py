@@ -60,13 +60,13 @@ def optimal_threshold_mm(face_errors: Floats, other_errors: Floats) -> float:
 
 
 def _clean_space(faces: Floats) -> FaceSpace:
-    """Made without the least face-like tenth, so that no eigenface learns a hat or a hand."""
+    """A face space without the least face-like tenth of the faces, so that no eigenface learns a hat or a hand."""
     errors_mm = FaceSpace.of(faces, 0.8).face_error_mm(faces)
     return FaceSpace.of(faces[np.argsort(errors_mm)[: len(faces) * 9 // 10]])
 
 
 def _held_out_errors_mm(faces: Floats) -> Floats:
-    """A face space flatters the faces that it was made from, so each is judged by a space made without it."""
+    """Each face's error in a face space that was made without it, since a space fits its own faces too well."""
     folds = np.arange(len(faces)) * _FOLDS // len(faces)
     return np.concatenate(
         [_clean_space(faces[folds != fold]).face_error_mm(faces[folds == fold]) for fold in range(_FOLDS)]

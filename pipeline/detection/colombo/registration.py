@@ -37,7 +37,7 @@ def reference_systems(triangles: Floats) -> Floats:
 
 
 def shortlist(image: RangeImage, triangles: Floats, most: int = 120) -> Floats:
-    """A noisy room gives thousands of triangles: keep those behind which the surface is most nearly a face's."""
+    """The `most` triangles behind which the surface is most like a face. A noisy room gives thousands."""
     if len(triangles) <= most:
         return triangles
     systems = reference_systems(triangles)

@@ -115,6 +115,6 @@ def find_faces(image: RangeImage, arrays: Mapping[str, Any] | None = None, setti
 
 
 def _on_measured_surface(image: RangeImage, points: Floats) -> Floats:
-    """Smoothing sinks the nose and fills the eyes by millimetres: slide points (..., 3) back along their rays."""
+    """Points (..., 3) moved along their rays onto the unsmoothed surface, since smoothing shifts it by millimetres."""
     depths_mm = depths_behind_mm(image, points)
     return points * np.where(np.abs(depths_mm - points[..., 2]) < 10, depths_mm / points[..., 2], 1)[..., None]

@@ -28,8 +28,9 @@ MOST_LOPSIDED_MM = 14.0  # between LN and RN
 
 @dataclass(frozen=True)
 class Settings:
-    """`repair` (of holes and spikes) and `check_overlap` are the remedies that the paper proposes for its own errors.
+    """Which scales are searched, and which of the remedies that the paper proposes for its own errors are used.
 
+    `repair` fills holes and removes spikes, and `check_overlap` keeps one triangle for each face.
     On a rough scan `FINE` finds little but noise, so `rough_scales` are searched instead.
     """
 

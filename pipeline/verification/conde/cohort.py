@@ -14,7 +14,8 @@ from nasion.pipeline.verification.conde.depth_map import depth_map
 from nasion.pipeline.verification.conde.equalisation import parse_equalisation
 from nasion.pipeline.verification.conde.subspace import Subspace, equalise, svm_scores, train_person_svm
 
-FEWEST_PEOPLE, FEWEST_SCANS = 5, 10
+FEWEST_PEOPLE = 5
+FEWEST_SCANS = 10
 _MOST_SCANS = 1500
 # This share of the cohort is kept out of the subspace and the SVMs, to measure the scores of strangers.
 _HELD_OUT = 0.3
@@ -23,7 +24,9 @@ _HELD_OUT = 0.3
 def fit(surfaces: Iterable[RangeImage], people: Iterable[Hashable], equalisation: str = "gaussian") -> dict[str, Any]:
     """Arrays for `CondeVerifier`, fitted to a site's `Face.surface`s as well as to the cohort. They hold no scan."""
     parse_equalisation(equalisation)
-    shipped, numbers, usable = models.load("conde"), dict[Hashable, int](), list[tuple[Floats, int]]()
+    shipped = models.load("conde")
+    numbers: dict[Hashable, int] = {}
+    usable: list[tuple[Floats, int]] = []
     for surface, person in zip(surfaces, people, strict=True):
         if len(usable) < _MOST_SCANS and (found := depth_map(surface, shipped)).usable:
             usable.append((found.grey, numbers.setdefault(person, len(numbers))))
@@ -39,7 +42,7 @@ def fit(surfaces: Iterable[RangeImage], people: Iterable[Hashable], equalisation
 def fit_subspace(
     cohort: Mapping[str, Any], equalisation: str, site: tuple[Floats, Ints] | None = None
 ) -> dict[str, Any]:
-    """All that depends on the equalisation. `site` is depth maps (m, n) and whose (m,) they are, numbered from 0."""
+    """The arrays that depend on the equalisation. `site` is depth maps (m, n) and their people (m,), counted from 0."""
     chosen = parse_equalisation(equalisation)
     levels, grey = chosen.table(), np.cumsum(cohort["cohort_steps"], axis=-1, dtype=np.uint8)
     known = round(len(grey) * (1 - _HELD_OUT))
@@ -64,7 +67,11 @@ def fit_subspace(
 
 
 def _score_statistics(components: Floats, strangers: Floats) -> tuple[float, float, float]:
-    """Of people (p, scans, 150): what 1 stranger in 1,000 scores, how much more than 1 in 100, and the own median."""
+    """What scores to expect, from people's components (people, scans, 150).
+
+    That is the score that 1 stranger in 1,000 reaches, how far it lies above that of 1 in 100, and the median of
+    people's own scores.
+    """
     hyperplanes = np.array([train_person_svm(person[:1], strangers) for person in components])
     scores = svm_scores(components[:, 1:], hyperplanes).transpose(0, 2, 1)
     same = np.eye(len(components), dtype=bool)

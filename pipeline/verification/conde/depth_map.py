@@ -16,7 +16,8 @@ from nasion.pipeline.verification.conde.feature_points import locate_feature_poi
 GRID = Grid(left_mm=-57.0, top_mm=75.0, columns=39, rows=46, pitch_mm=3.0)
 _X_MM, _Y_MM = GRID.positions_mm()
 OVAL = np.abs(_X_MM / 58) ** 2.5 + np.abs((_Y_MM - 8) / 69) ** 2.5 <= 1
-Z_MIN_MM, Z_MAX_MM = -80.0, 10.0
+Z_MIN_MM = -80.0
+Z_MAX_MM = 10.0
 _MESH_RADIUS_MM = 125.0
 _MOST_UNSEEN = 0.15
 
@@ -57,7 +58,8 @@ def grey_levels(heights_mm: Floats) -> Floats:
 
 def depth_map(surface: RangeImage, arrays: Mapping[str, Any]) -> DepthMap:
     """Every step from a `Face.surface` to its linear depth map."""
-    cleaned, roughness_mm = clean(surface), smoothing.roughness_mm(smoothing.thin(surface, PITCH_MM))
+    cleaned = clean(surface)
+    roughness_mm = smoothing.roughness_mm(smoothing.thin(surface, PITCH_MM))
     features, located = locate_feature_points(cleaned, arrays)
     points, triangles = mesh_of(cleaned, min(1.5 + roughness_mm, 3.0), _MESH_RADIUS_MM)
     heights_mm = interpolate_facets(transformed(points, normalise(features)), triangles)

@@ -8,7 +8,8 @@ from nasion.pipeline.support.compiled import kernel, reads, writes
 from nasion.pipeline.verification.conde.candidates import FaceMesh
 
 BIN_MM = 5.0
-ALPHA_BINS, BETA_BINS = 10, 16
+ALPHA_BINS = 10
+BETA_BINS = 16
 LOWEST_BETA_MM = -45.0
 
 

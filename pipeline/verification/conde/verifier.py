@@ -22,13 +22,17 @@ _REVISION = 2
 _ROUGH, _ODDNESS, _USABLE = range(COMPONENTS, COMPONENTS + 3)
 # Real strangers score higher than simulated ones: they share whatever sets their sensor apart from the cohort's.
 # The wider margin is for rough scans and for odd ones, as a depth camera's are even when it smooths them.
-_MARGINS, _FROM_ODDNESS = (0.08, 0.25), (0.65, 0.9)
+_MARGINS = (0.08, 0.25)
+_FROM_ODDNESS = (0.65, 0.9)
 # No score is this high, since components and normals are at most of unit length.
 _OUT_OF_REACH = 2.0
 
 
 class CondeVerifier:
-    """`arrays` come from `fit`. An `equalisation` other than the shipped one refits the subspace to the cohort."""
+    """Compares faces by Conde's method.
+
+    `arrays` come from `fit`. An `equalisation` other than the shipped one refits the subspace to the cohort.
+    """
 
     def __init__(self, arrays: Mapping[str, Any] | None = None, equalisation: str | None = None) -> None:
         self._arrays = {**models.load("conde"), **(arrays or {})}
@@ -76,7 +80,7 @@ class CondeVerifier:
         return threshold if template[_USABLE] else max(threshold, _OUT_OF_REACH)
 
     def is_telling(self, template: Floats, threshold: float) -> bool:
-        """Whether a fair share of such scans of an enrolled person would pass. An unusual face is no poor scan."""
+        """Whether an enrolled person would often pass on such a scan. An unusual face does not count as poor."""
         rough = int(template[_ROUGH])
         _, per_decade, own = self._arrays["score_statistics"][rough].tolist()
         threshold -= _margin(template) - _MARGINS[rough]

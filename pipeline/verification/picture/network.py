@@ -1,5 +1,6 @@
 """Runs the pretrained SFace network, with OpenVINO."""
 
+import ctypes
 import os
 import sys
 import threading
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nasion.pipeline.errors import NasionError
 from nasion.pipeline.models import pretrained
 from nasion.pipeline.support.arrays import Floats, Ints
 
@@ -31,7 +33,13 @@ def features(crop: Ints) -> Floats:
 @cache
 def _request(_process_id: int) -> Any:
     """The compiled network. A forked process compiles its own, since it has none of its parent's threads."""
-    return _openvino().Core().compile_model(pretrained.model_file(), "CPU", _SETTINGS).create_infer_request()
+    file = pretrained.model_file()
+    if file is None:
+        raise NasionError(pretrained.MISSING)
+    request = _openvino().Core().compile_model(file, "CPU", _SETTINGS).create_infer_request()
+    # Compiling frees about 50 MB that the C library would otherwise keep.
+    ctypes.CDLL(None).malloc_trim(0)
+    return request
 
 
 def _openvino() -> Any:
