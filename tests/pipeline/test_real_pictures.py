@@ -207,15 +207,23 @@ def test_the_shortlist_gives_the_answer_of_a_full_search(near, faces, knows_half
         assert quick.decision != "match" or quick.candidates == full.candidates[:1]
 
 
-def test_the_network_runs_after_a_fork_and_loads_no_telemetry(real_scans):
+def test_the_network_runs_after_a_fork_or_a_release_and_loads_no_telemetry(real_scans):
     program = """
 import os, sys, numpy as np
-from nasion.pipeline.verification.picture.network import features
+from nasion.pipeline.verification.picture.network import features, release_if_idle
 crop = np.full((112, 112), 100, np.uint8)
 before = features(crop)
 if not (child := os.fork()):
     os._exit(not np.array_equal(features(crop), before))
 assert os.waitpid(child, 0)[1] == 0
+def pages():
+    return int(open("/proc/self/statm").read().split()[1])
+loaded = pages()
+release_if_idle(600)
+assert pages() > loaded - 1000
+release_if_idle(0)
+assert pages() < loaded - 10_000
+assert np.array_equal(features(crop), before)
 assert not [name for name in sys.modules if "telemetry" in name]
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
