@@ -21,6 +21,10 @@ from nasion.daemon.settings.model import Settings
 from nasion.daemon.storage.journal import Journal
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.verification.picture import network
+
+# The bus runs the picture model only to enrol, and the model takes more memory than all the rest of it.
+_PICTURE_MODEL_IDLE_S = 60.0
 
 
 class Core:
@@ -84,6 +88,7 @@ class Core:
         self.recent.expire()
         self.checks.expire()
         self.enrolments.tick()
+        network.release_if_idle(_PICTURE_MODEL_IDLE_S)
         for source_id in self.recognition.trackers:
             if self._has_stopped_streaming(source_id):
                 self.committer.add_events(self.recognition.end_tracks(source_id))
