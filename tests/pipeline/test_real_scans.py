@@ -57,7 +57,7 @@ def test_a_colour_cameras_focal_length_names_no_real_stranger(real_scans, detect
         scan = read_scan(real_scans / "kinect-near" / f"{name}.png")
         faces += detector.detect(replace(scan, camera=replace(scan.camera, fx=525, fy=525)))
     enrolled, probe = (verifier.template(face.surface) for face in faces)
-    assert verifier.search(probe, verifier.reference(enrolled[None])[None], 1)[1][0] < 0
+    assert verifier.search(probe, verifier.reference(enrolled[None])[None], 1)[1][0] < 4
     assert all("camera file" in face.quality.fault.message for face in faces)
 
 

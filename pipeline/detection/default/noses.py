@@ -13,6 +13,9 @@ NEAREST_MM = 120.0
 # A nose tip stands out from a ring of the first radius, and its head ends within the second.
 NOSE_RING_MM = 22.0
 HEAD_RING_MM = 105.0
+# A nose tip bulges by this much across each of four diameters of its ring, and by this much across all together.
+_LEAST_BULGE_MM = 3
+_TOTAL_BULGE_MM = 88
 # A protrusion must stand out more than any other point this near to it.
 APART_MM = 8.0
 # Protrusions are looked for on a grid of every few pixels. Where its cells are finer than this, only on every fourth.
@@ -96,7 +99,7 @@ def _ring_test(
                 continue
             straight = int(ring / z + np.float32(0.5))
             listed[count] = column
-            count += int(_bulge(grid, row, column, 0, straight, z) > 3)
+            count += int(_bulge(grid, row, column, 0, straight, z) > _LEAST_BULGE_MM)
         for i in range(count):
             column = listed[i]
             z = grid[row, column]
@@ -106,7 +109,7 @@ def _ring_test(
             c, d = _bulge(grid, row, column, slanted, slanted, z), _bulge(grid, row, column, slanted, -slanted, z)
             least = min(min(a, b), min(c, d))
             total = a + b + c + d
-            bulges[row, column] = total + least + least if (least > 3) & (total > 48) else 0
+            bulges[row, column] = total + least + least if (least > _LEAST_BULGE_MM) & (total > _TOTAL_BULGE_MM) else 0
 
 
 @helper

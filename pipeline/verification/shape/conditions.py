@@ -44,7 +44,8 @@ def conditions_of(surface: RangeImage, drawn: Chart) -> Floats:
     conditions[TURN_DEGREES] = math.degrees(math.atan2(math.hypot(left, up), forward))
     conditions[_LOG_PIXEL] = math.log(abs(to_camera[2, 3]) / surface.camera.fx)
     conditions[_LOG_STEP] = math.log(_depth_step_mm(surface))
-    conditions[_SIGHT] = left, up
+    # Faces are nearly symmetric, so a turn to the left gives the same errors as one to the right.
+    conditions[_SIGHT] = abs(left), up
     conditions[_STRETCH] = stretched_fit(surface, to_camera).stretch / _USUAL_STRETCH
     return conditions
 

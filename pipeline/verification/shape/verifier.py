@@ -15,7 +15,7 @@ from nasion.pipeline.verification.shape.chart import IDENTITY_MODES, chart
 from nasion.pipeline.verification.shape.evidence import Weigher
 
 # Raise this when a change to the code makes stored templates stale; a change to the arrays does so by itself.
-_REVISION = 3
+_REVISION = 4
 # A template is the scan's conditions, the log odds of an expression and of none, then the evidence in each case.
 _CONDITIONS = np.s_[: conditions.LENGTH]
 _CASE_ODDS = np.s_[conditions.LENGTH : conditions.LENGTH + 2]
@@ -59,12 +59,12 @@ _INFORMATION_MARGINS = (3.0, 8.5)
 # A stream gives a stranger many tries, so a template fused from n frames adds this times log(n).
 _FRAMES_MARGIN = 0.6
 # A turned face has larger errors than the model expects, which adds a further margin.
-_TURN_MARGINS = (0.0, 2.0)
-_MARGIN_TURN_DEGREES = (20, 30)
+_MARGIN_TURN_DEGREES = (20, 30, 60)
+_TURN_MARGINS = (0.0, 2.0, 4.0)
 # Half of real scans whose information is this far above the threshold are named; hardly any with less.
 _SHORTFALL = 21.0
-# An enrolled person seldom scores below this, when facing the scanner and when turned as above.
-_RULED_OUT_SCORES = (-1.5, -4.0)
+# An enrolled person seldom scores below this, at each of the turns above.
+_RULED_OUT_SCORES = (-1.5, -4.0, -4.0)
 
 
 class DefaultVerifier:
@@ -145,14 +145,18 @@ class DefaultVerifier:
         unchanged = np.logaddexp(with_expression + odds[0], neutral + odds[1])
         changed = _log_ratios(likelihood.on_another_day(likelier, self._day_correlation), references)
         changed = np.minimum(changed, _CHANGED_SHARE * changed)
-        probe, enrolled = template[_CONDITIONS], references[:, _ENROLLED_CONDITIONS]
+        probe = template[_CONDITIONS]
+        enrolled = references[:, _ENROLLED_CONDITIONS]
         change = conditions.set_up_change(probe, enrolled)
         unchanged += np.interp(change, (0, 1), _UNCHANGED_LOG_WEIGHTS)
         changed += np.interp(change, (0, 1), _CHANGED_LOG_WEIGHTS)
-        scores = np.logaddexp(unchanged, changed) - conditions.shared_error_nats(probe, enrolled)
+        ratios = np.logaddexp(unchanged, changed)
         rarities = references[:, _ESTIMATE] * likelihood.best_estimate(likelier) / 2
-        scores -= np.interp(rarities[:, 0], _SIZE_RARITIES, _SIZE_RARITY_NATS)
-        scores -= np.maximum(rarities.sum(axis=1) - _MOST_RARITY, 0)
+        unearned = conditions.shared_error_nats(probe, enrolled)
+        unearned += np.interp(rarities[:, 0], _SIZE_RARITIES, _SIZE_RARITY_NATS)
+        unearned += np.maximum(rarities.sum(axis=1) - _MOST_RARITY, 0)
+        # A shared error makes a likeness worth little, but is no evidence that two faces differ.
+        scores = np.maximum(ratios - unearned, np.minimum(ratios, np.log1p(np.abs(ratios))))
         doubted = -_DOUBT_NATS * np.log1p(np.abs(scores) / _DOUBT_NATS)
         return np.where(scores > 0, scores, doubted / (1 + probe[conditions.TURN_DEGREES] / _HALVING_TURN_DEGREES))
 
