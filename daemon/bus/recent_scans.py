@@ -1,11 +1,11 @@
 """Recent scans, kept for a short time so that they can be looked at and enrolled from."""
 
+import dataclasses
 import itertools
 import time
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ class EnrollableFace(NamedTuple):
     origin: str
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class _HeldScan:
     task: Task
     result: Result
@@ -62,7 +62,7 @@ class _HeldScan:
 class RecentScans:
     """Keeps files' scans and a stream's notable frames in `folder`, for `keep_s` seconds.
 
-    A stream's last few frames stay in memory, as does the best frame of each visit until the visit ends.
+    The depths of a stream's last few frames stay in memory, as does the best frame of each visit until it ends.
     `best_seqs` gives, for a source, the best result of each open track by the track's number.
     """
 
@@ -91,7 +91,7 @@ class RecentScans:
         held = _HeldScan(task, result)
         source_id = result.source_id
         if task.is_stream:
-            self._last_frames[source_id].append(held)
+            self._last_frames[source_id].append(_HeldScan(_depth_only(task), result))
             for track, seq in self._best_seqs(source_id).items():
                 if seq == result.seq:
                     self._best_frames[source_id, track] = held
@@ -213,6 +213,15 @@ class RecentScans:
         return NasionError(
             f"that scan is not kept: a file's scan and a visit's best frame are kept for {self._keep_s / 60:g} minutes"
         )
+
+
+def _depth_only(task: Task) -> Task:
+    """A frame without its whole picture, which is most of its size. Its faces keep their crops."""
+    layout = task.frame.layout
+    if not (isinstance(layout, DepthLayout) and layout.picture):
+        return task
+    frame = replace(task.frame, layout=replace(layout, picture=None))
+    return dataclasses.replace(task, frame=frame, data=b"", buffers=[bytes(task.buffers[0])])
 
 
 def _stored(held: _HeldScan) -> tuple[StoredScan, list[Buffer]]:

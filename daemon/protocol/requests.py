@@ -126,7 +126,7 @@ class GetRangeImage(Request[RangeImageReply], tag="look"):
 
     seq: _ResultNumber
     keep: Annotated[bool, doc("Keep a stream's frame as long as a file's. Most are dropped within a second")] = False
-    picture: Annotated[bool, doc("Also send its colour or infrared picture, if it has one")] = False
+    picture: Annotated[bool, doc("Also send its picture. Most of a stream's frames keep none")] = False
 
 
 class Tried(Message):
