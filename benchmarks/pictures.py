@@ -5,6 +5,7 @@ is a real face, with its colour picture, set into a simulated room.
 """
 
 import json
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ from nasion.pipeline.verification.picture import embedding
 from nasion.pipeline.verification.shape.chart import IDENTITY_MODES
 
 FRAMES = 12
+FRONTAL_DEGREES = 25
 CROWD = 100_000
 COLUMNS = 640
 ROWS = 480
@@ -128,20 +130,49 @@ def large_search(small: Identifier, probes: list[DescribedFace]) -> Row:
     }
 
 
+def described(analyser: Analyser, data: Path, name: str, role: str) -> list[tuple[str, Path, DescribedFace]]:
+    """The person, file and face of each scan of a set that has this role and shows a face."""
+    labels = [row for row in json.loads((data / "truth.json").read_text()) if row["set"] == name]
+    files = [(row["person"], data / row["file"]) for row in labels if row["role"] == role]
+    return [(person, file, face) for person, file in files for face in analyser.analyse(read_scan(file)).faces[:1]]
+
+
+def knowing(analyser: Analyser, enrolled: list[tuple[str, Path, DescribedFace]]) -> Identifier:
+    templates = {person: [face.templates["default"]] for person, _, face in enrolled}
+    return Identifier.of_templates(analyser.verifiers["default"], templates)
+
+
+def borrowed_pictures(analyser: Analyser, data: Path, name: str) -> Row:
+    """How often a stranger's depth passes with an enrolled person's picture, perfectly aligned, in place of its own."""
+    identifier = knowing(analyser, described(analyser, data, name, "enrol")[::2])
+    frontal = [
+        (person in identifier.snapshot.person_ids, face)
+        for person, _, face in described(analyser, data, name, "probe")
+        if math.hypot(face.report.pose.yaw, face.report.pose.pitch) < FRONTAL_DEGREES
+    ]
+    pictures = [face.templates["default"][: embedding.LENGTH] for is_enrolled, face in frontal if is_enrolled]
+    passed = [
+        identifier.decide(np.r_[picture, face.templates["default"][embedding.LENGTH :]], face.quality).person_id
+        for is_enrolled, face in frontal
+        if not is_enrolled
+        for picture in pictures
+    ]
+    return {
+        "work": f"an enrolled person's picture on a stranger's depth, frontal, in {name}",
+        "trials": len(passed),
+        "passed_pct": round(100 * sum(map(bool, passed)) / len(passed), 1),
+    }
+
+
 def rows(data: Path) -> Iterator[Row]:
-    labels = [row for row in json.loads((data / "truth.json").read_text()) if row["set"] == "colour-near"]
     analyser = Analyser()
-
-    def described(file: Path) -> list[DescribedFace]:
-        return analyser.analyse(read_scan(file)).faces
-
-    enrolled = {row["person"]: described(data / row["file"]) for row in labels if row["role"] == "enrol"}
-    templates = {person: [faces[0].templates["default"]] for person, faces in enrolled.items()}
-    identifier = Identifier.of_templates(analyser.verifiers["default"], templates)
-    probes = [data / row["file"] for row in labels if row["role"] == "probe"]
+    identifier = knowing(analyser, described(analyser, data, "colour-near", "enrol"))
+    probes = described(analyser, data, "colour-near", "probe")
     probes = probes[:: len(probes) // FRAMES][:FRAMES]
-    yield frame_to_name(analyser, identifier, probes, data / "models")
-    yield large_search(identifier, [face for file in probes for face in described(file)])
+    yield frame_to_name(analyser, identifier, [file for _, file, _ in probes], data / "models")
+    yield large_search(identifier, [face for _, _, face in probes])
+    for name in "colour-near", "colour-far":
+        yield borrowed_pictures(analyser, data, name)
 
 
 def main() -> None:

@@ -61,7 +61,11 @@ def _compiled() -> Any:
     file = pretrained.model_file()
     if file is None:
         raise NasionError(pretrained.MISSING)
-    return _openvino().Core().compile_model(file, "CPU", _SETTINGS).create_infer_request()
+    request = _openvino().Core().compile_model(file, "CPU", _SETTINGS).create_infer_request()
+    # The first run repacks the weights and frees their earlier copy, so it is done before memory is returned.
+    request.get_input_tensor(0).data[:] = 0
+    request.infer()
+    return request
 
 
 def _return_freed_memory() -> None:
