@@ -6,7 +6,7 @@ import numpy as np
 
 from nasion.pipeline import models
 from nasion.pipeline.geometry.face_model import POSE, Fit, Step, face_model
-from nasion.pipeline.geometry.stretch import stretched_fit
+from nasion.pipeline.geometry.stretch import misfit, stretched_fit
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats
 
@@ -15,6 +15,10 @@ _STEPS = Step(12, 3.7, 9.0), Step(32, 1.5, 4.0), Step(56, 0.75, 2.5)
 # Measuring a face's size takes time, so it is done only where the fitted shape is both large or small, and far from
 # the scan: where its log size times its mean distance in millimetres exceeds this.
 _SUSPECT_MM = 0.18
+# The size of a face that is turned by over 50° cannot be told from the hair behind it.
+_MEASURABLE_COSINE = 0.64
+# A stretch is believed only if it leaves less than this share of the misfit.
+_CLEARLY_BETTER = 0.82
 # The model's own modes cover faces up to this log size away from the mean.
 _SIZE_WITHIN_MODES = 0.15
 
@@ -26,13 +30,16 @@ def fit_face(image: RangeImage, to_camera: Floats) -> Fit:
     """
     model = face_model()
     fit = model.fit(image, to_camera, _STEPS)
+    if fit.towards_scanner()[2] < _MEASURABLE_COSINE:
+        return fit
     distances_mm = np.minimum(np.abs(fit.offsets_mm[~np.isnan(fit.offsets_mm)]), 10)
     if abs(_size_per_mode() @ fit.coefficients) * distances_mm.sum() <= _SUSPECT_MM * len(distances_mm):
         return fit
     rough = stretched_fit(image, to_camera)
     if abs(rough.stretch.size) < _SIZE_WITHIN_MODES and abs(rough.stretch.depth) < 2 * _SIZE_WITHIN_MODES:
         return fit
-    return model.fit(image, rough.to_camera, _STEPS, stretch=rough.stretch)
+    stretched = model.fit(image, rough.to_camera, _STEPS, stretch=rough.stretch)
+    return stretched if misfit(stretched) < _CLEARLY_BETTER * misfit(fit) else fit
 
 
 def fitted_landmarks(fit: Fit) -> Floats:

@@ -30,7 +30,7 @@ def stretched_fit(image: RangeImage, to_camera: Floats) -> Fit:
         return first
     start = _SMALL_START if first.stretch.size < 0 else _LARGE_START
     second = model.fit(image, to_camera, _STEPS, stretch=start, stretch_spread=_PRIOR_SPREAD)
-    return min(first, second, key=_misfit)
+    return min(first, second, key=misfit)
 
 
 def fault_of(stretch: Stretch) -> Fault | None:
@@ -49,7 +49,7 @@ def fault_of(stretch: Stretch) -> Fault | None:
     return None
 
 
-def _misfit(fit: Fit) -> float:
+def misfit(fit: Fit) -> float:
     """How badly a fit explains the scan. A point that finds nothing counts as 8 mm off."""
     weights = face_model().trust * (fit.cosines > 0.3)
     offsets = np.where(np.isnan(fit.offsets_mm), 8, np.minimum(np.abs(fit.offsets_mm), 12))

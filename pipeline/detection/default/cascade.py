@@ -24,6 +24,8 @@ OFFSET_UNIT_MM = 20.0
 # The log odds that pass each stage.
 SIEVE_LOGIT = -1.0
 GLANCE_LOGIT = -2.5
+# This many of the best points that fail the sieve are kept all the same.
+SPARES = 8
 # Below these log odds a point is not kept even as a spare.
 _HOPELESS_LOGIT = -7.0
 _CANDIDATES_APART_MM = 24.0
@@ -69,10 +71,12 @@ class Cascade:
     def __init__(self, arrays: dict[str, Any]) -> None:
         self._sieve, self._glance, self._look = (Network(arrays, name) for name in ("sieve", "glance", "look"))
 
-    def sieve(self, image: RangeImage, points: Floats, least_logit: float = SIEVE_LOGIT, spare: int = 8) -> Candidates:
+    def sieve(
+        self, image: RangeImage, points: Floats, least_logit: float = SIEVE_LOGIT, spare: int = SPARES
+    ) -> Candidates:
         """The points whose surroundings could be a face, best first.
 
-        All that pass are kept, so that clutter crowds out no face. So are the `spare` best, even if they do not pass.
+        All that pass are kept, so that clutter crowds out no face. So are the `spare` best of the rest.
         """
         logits = np.empty(len(points), np.float32)
         angles = np.empty(len(points), np.float32)
@@ -80,7 +84,7 @@ class Cascade:
             heights, angles[rows] = surroundings(image, points[rows])
             logits[rows] = self._sieve(heights)[:, LOGIT]
         if spare:
-            least_logit = min(least_logit, np.sort(logits)[-spare - 1 :].min(initial=np.inf) - 1e-6)
+            least_logit = np.sort(logits[logits <= least_logit])[-spare - 1 :].min(initial=least_logit) - 1e-6
         kept = best_apart(points, logits, max(least_logit, _HOPELESS_LOGIT), _CANDIDATES_APART_MM)
         return Candidates(logits[kept], points[kept], towards(angles[kept]))
 

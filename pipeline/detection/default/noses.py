@@ -88,28 +88,32 @@ def _ring_test(
             z = depth[np.uint64(stride * row), np.uint64(stride * column)]
             grid[row + 1, column + 1] = z if z > 0 else _NOTHING
     listed = np.empty(grid.shape[1], np.int32)
+    radii = np.empty(grid.shape[1], np.int32)
     fine_mm = np.float32(_FINE_CELL_MM) * focal_cells
     ring = np.float32(NOSE_RING_MM) * focal_cells
     for row in range(1, grid.shape[0] - 1):
+        # The ring's radius in cells, or 0 for a cell that is passed over. This loop is vectorised.
+        for column in range(grid.shape[1]):
+            z = grid[row, column]
+            is_tested = (z > NEAREST_MM) & (z < farthest_mm) & ((z >= fine_mm) | ((row | column) & 3 == 0))
+            radii[column] = np.int32(ring / z + np.float32(0.5)) if is_tested else np.int32(0)
         # Most cells fail across the row. The rest are listed, which needs no unpredictable branch.
         count = 0
         for column in range(1, grid.shape[1] - 1):
-            z = grid[row, column]
-            if (z < fine_mm and (row | column) & 3) or not NEAREST_MM < z < farthest_mm:
-                continue
-            straight = int(ring / z + np.float32(0.5))
-            listed[count] = column
-            count += int(_bulge(grid, row, column, 0, straight, z) > _LEAST_BULGE_MM)
+            listed[np.uint64(count)] = column
+            count += int(_bulge(grid, row, column, 0, radii[column], grid[row, column]) > _LEAST_BULGE_MM)
         for i in range(count):
             column = listed[i]
-            z = grid[row, column]
-            straight = int(ring / z + np.float32(0.5))
+            z = _at(grid, row, column)
+            straight = radii[np.uint32(column)]
             slanted = int(ring / z * np.float32(0.707) + np.float32(0.5))
             a, b = _bulge(grid, row, column, 0, straight, z), _bulge(grid, row, column, straight, 0, z)
             c, d = _bulge(grid, row, column, slanted, slanted, z), _bulge(grid, row, column, slanted, -slanted, z)
             least = min(min(a, b), min(c, d))
             total = a + b + c + d
-            bulges[row, column] = total + least + least if (least > _LEAST_BULGE_MM) & (total > _TOTAL_BULGE_MM) else 0
+            bulges[row, np.uint32(column)] = (
+                total + least + least if (least > _LEAST_BULGE_MM) & (total > _TOTAL_BULGE_MM) else 0
+            )
 
 
 @helper

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from nasion.pipeline import models
-from nasion.pipeline.detection.default.cascade import GLANCE_LOGIT, SIEVE_LOGIT, Candidates, Cascade, Guesses
+from nasion.pipeline.detection.default.cascade import GLANCE_LOGIT, SIEVE_LOGIT, SPARES, Candidates, Cascade, Guesses
 from nasion.pipeline.detection.default.noses import protrusions
 from nasion.pipeline.detection.describe import describe_face
 from nasion.pipeline.detection.fine_landmarks import refined_landmarks
@@ -52,8 +52,11 @@ def stages(image: RangeImage) -> Stages:
     sieved = cascade.sieve(image, points)
     passed = sieved.logits > SIEVE_LOGIT
     glanced, looked = _guesses(image, sieved, passed)
-    # The spare candidates rescue a face that the sieve missed, so those on a head that was found need no glance.
+    # Spare candidates rescue a face that the sieve missed. Once a face is found, only the very best of them get a
+    # glance, and none that lie on that person.
     spares = ~passed
+    if len(looked.tips):
+        spares[SPARES:] = False
     for tip in looked.tips if spares.any() else ():
         beside = sieved.points[:, :2] * (tip[2] / sieved.points[:, 2:]) - tip[:2]
         spares &= np.hypot(*beside.T) > _OWN_SURROUNDINGS_MM
