@@ -30,6 +30,9 @@ _MOST_COVER = 0.025
 _MOST_SWAY_MM = 0.75
 # Scanners lose steep slopes, so a hole counts only where the face is turned to the scanner by more than this cosine.
 _SQUARELY_COSINE = 0.45
+# A face that is turned by over 25° hides its own far cheek, so cover is looked for only this far past its midline.
+_TURNED_SINE = 0.42
+_PAST_MIDLINE_MM = 15.0
 
 
 class _Regions(NamedTuple):
@@ -136,10 +139,13 @@ def _holes_and_cover(fit: Fit) -> tuple[float, float]:
     region = _regions().below_brows
     squarely = region & (fit.cosines > _SQUARELY_COSINE)
     holes = np.count_nonzero(squarely & np.isnan(fit.offsets_mm)) / (np.count_nonzero(squarely) or 1)
+    left = fit.towards_scanner()[0]
+    if abs(left) > _TURNED_SINE:
+        region = region & (face_model().points[:, 0] * np.sign(left) > -_PAST_MIDLINE_MM)
     covered = np.flatnonzero(region & (fit.offsets_mm > COVERED_MM))
     if not len(covered):
         return float(holes), 0.0
-    # On a turned face the nose hides part of a cheek, which is no cover.
+    # The nose hides part of a cheek or lip, which is no cover.
     along_sight = (fit.offsets_mm[covered] / fit.cosines[covered])[:, None] * fit.towards_scanner()
     x, y, z = (face_model().points[covered] + along_sight).T
     by_nose = np.count_nonzero((np.abs(x) < 24) & (np.abs(y - 15) < 35) & (z < 6))
