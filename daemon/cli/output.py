@@ -9,6 +9,7 @@ import msgspec
 
 from nasion.daemon.batch.results import FileResult, Value
 from nasion.pipeline.gallery.names import printable
+from nasion.pipeline.models import pretrained
 from nasion.pipeline.report import FaceReport, Identity
 
 REFUSED = 2
@@ -42,6 +43,7 @@ def print_outcomes(
     the first of its `lines` follows the file's name.
     """
     refused = False
+    told_of_missing_model = False
     for outcome in outcomes:
         refused |= outcome.error is not None
         if as_json:
@@ -51,6 +53,9 @@ def print_outcomes(
             print_lines([f"{outcome.source}: refused: {outcome.error}"], err=True)
         else:
             first, *others = lines(outcome.value)
+            if told_of_missing_model:
+                others = [line for line in others if pretrained.MISSING not in line]
+            told_of_missing_model |= any(pretrained.MISSING in line for line in others)
             print_lines([f"{outcome.source}: {first}", *(f"  {line}" for line in others)])
     if refused:
         raise click.exceptions.Exit(REFUSED)
@@ -89,7 +94,7 @@ def face_lines(faces: list[FaceReport]) -> list[str]:
             f"nose at ({tip}) mm, yaw {round(pose.yaw)}°, pitch {round(pose.pitch)}°, roll {round(pose.roll)}°, "
             f"score {face.score:.2f}, quality {face.quality.score:.2f}{advice}"
         )
-        if face.identity and face.identity.candidates:
+        if face.identity and face.identity.candidates and face.identity.evidence:
             scores = ", ".join(f"{candidate.person} {candidate.score:.2f}" for candidate in face.identity.candidates)
             evidence = " and ".join(face.identity.evidence)
             lines.append(f"  {scores} (by {evidence}; a match needs {face.identity.threshold:.2f})")

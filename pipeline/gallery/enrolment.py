@@ -12,7 +12,10 @@ from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.identifier import Identifier
 from nasion.pipeline.gallery.names import clean_name
 from nasion.pipeline.gallery.snapshot import Snapshot
+from nasion.pipeline.models import pretrained
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats
+from nasion.pipeline.verification.picture.embedding import CLEAR_STRENGTH, STRENGTH
 
 FIT_TO_ENROL = 0.5
 _METHOD = "default"
@@ -57,6 +60,7 @@ class Enrolled(Struct, frozen=True):
     added: Annotated[bool, Meta(description="False if the person already had this very scan.")]
     overridden: Annotated[list[Gate], Meta(description="The gates that the scan failed and was let past.")] = []
     unlike_samples: Annotated[list[int], Meta(description="The person's samples that are unlike their others.")] = []
+    unclear_picture: Annotated[bool, Meta(description="The scan's picture is too poor to be of much use.")] = False
 
 
 def enrol(
@@ -113,7 +117,8 @@ class Enroller:
             if person_id and kept:
                 return Enrolled(gallery.name_of(person_id), person_id, kept, len(gallery.samples(person_id)), False)
             self._identifier = self._identifier.refreshed(gallery, reuse=self._owns_references)
-            failed = _scan_gates(faces) + self._identity_gates(surface, person_id)
+            template = self._identifier.verifier.template(surface)
+            failed = _scan_gates(faces) + self._identity_gates(template, person_id)
             if not force and any(gate.gate not in override for gate in failed):
                 raise EnrolmentRefusedError(failed)
             overridden = [gate.gate for gate in failed]
@@ -121,14 +126,16 @@ class Enroller:
             gallery.describe(person_id, _METHOD, self._identifier.verifier)
             samples = gallery.samples(person_id)
             unlike = [sample.id for sample in samples if sample.unlike]
-            return Enrolled(gallery.name_of(person_id), person_id, sample_id, len(samples), True, overridden, unlike)
+            is_described = surface.picture is not None and pretrained.is_available()
+            unclear = is_described and bool(template[STRENGTH] < CLEAR_STRENGTH)
+            name = gallery.name_of(person_id)
+            return Enrolled(name, person_id, sample_id, len(samples), True, overridden, unlike, unclear)
 
-    def _identity_gates(self, surface: RangeImage, person_id: str | None) -> list[FailedGate]:
+    def _identity_gates(self, template: Floats, person_id: str | None) -> list[FailedGate]:
         """The gates that compare the face with the people who are enrolled."""
         identifier = self._identifier
         if not identifier.snapshot.person_ids:
             return []
-        template = identifier.verifier.template(surface)
         # Only the scores matter here, since the scan's quality has gates of its own.
         searched = identifier.decide(template, Quality(1.0, []), top=1)
         (best,) = searched.candidates

@@ -15,7 +15,8 @@ from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.report import Evidence
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.verification.picture import embedding
-from nasion.pipeline.verification.picture.embedding import DIRECTION, INFRARED, STRENGTH
+from nasion.pipeline.verification.picture.embedding import CLEAR_STRENGTH, DIRECTION, INFRARED, STRENGTH
+from nasion.pipeline.verification.shape import conditions
 from nasion.pipeline.verification.shape.verifier import DefaultVerifier
 
 # Raise this when a change to the layout, the crop's use or the embedding makes stored templates stale.
@@ -35,14 +36,13 @@ _WEAKNESS_SHARE = ((10.0, 11.0), (0.0, 1.0))
 _MIXED_KINDS_NATS = 1.5
 # The nats that each shape score adds. Most strangers score under -3, and above 0 the picture has said most of it.
 _SHAPE_NATS = ((-30.0, 0.0, 20.0), (-26.7, 3.3, 10.3))
-# The shape's margin is for scoring by shape alone. Up to this much of it is waived when there is a picture.
-_WAIVED_MARGIN = 6.0
+# A scan too coarse to tell strangers apart scores about 0 on everyone. At each detail (mm), this much is taken back.
+_COARSENESS_NATS = ((4.0, 5.5), (0.0, 3.3))
 # The log chance, at each strength, that a picture misleads, so that only the shape should be believed.
 _MISLEADING = ((7.0, 12.0), (0.0, -10.0))
 # No real person's shape scored this low against their own. It is what a picture worn as a mask usually gives.
 _CONTRADICTING_SHAPE = -6.5
-# A picture of this strength is clear enough to call its face a stranger, if the best ratio is below this many nats.
-_TELLING_STRENGTH = 9.5
+# A clear picture shows a stranger if its best ratio is below this many nats.
 _RULED_OUT_NATS = 4.0
 # Only this many people by each kind of evidence are scored in full.
 _SHORTLIST = 10
@@ -91,13 +91,15 @@ class FusedVerifier:
         return self.shape.threshold(template[_SHAPE], false_accept_rate)
 
     def is_telling(self, template: Floats, threshold: float) -> bool:
-        by_picture = self._uses_picture and template[STRENGTH] >= _TELLING_STRENGTH
+        by_picture = self._uses_picture and template[STRENGTH] >= CLEAR_STRENGTH
         return bool(by_picture) or (self._uses_shape and self.shape.is_telling(template[_SHAPE], threshold))
 
     def review(self, template: Floats, references: Floats, rows: list[int], score: float, threshold: float) -> Review:
         """See `nasion.pipeline.methods.review`."""
         candidates = references[rows]
         if not (self._compares_pictures(template) and candidates[:, STRENGTH].any()):
+            if not self._uses_shape:
+                return Review(rules_out=False, evidence=[], objection="there is no picture to compare")
             return Review(rules_out=self._shape_rules_out(template, score, threshold))
         shape_scores = self._shape_scores(template, candidates)
         disagreement = self._disagreement(template, candidates, shape_scores, threshold)
@@ -106,7 +108,9 @@ class FusedVerifier:
         adjusted = float(self._scores(template, candidates[:1], shape_scores[:1], _cohort(references, rows[0]))[0])
         if adjusted >= threshold and shape_scores[0] < _CONTRADICTING_SHAPE:
             disagreement = disagreement or "the picture shows an enrolled person, but the shape is not theirs"
-        is_clear = min(template[STRENGTH], candidates[0, STRENGTH]) >= _TELLING_STRENGTH
+        if self._uses_shape and adjusted < threshold <= shape_scores[0]:
+            disagreement = disagreement or "the shape matches an enrolled person, but the picture does not"
+        is_clear = min(template[STRENGTH], candidates[0, STRENGTH]) >= CLEAR_STRENGTH
         is_low = adjusted - self._margin(template) < _RULED_OUT_NATS
         return Review(
             rules_out=is_low and (bool(is_clear) or self._shape_rules_out(template, shape_scores.max(), threshold)),
@@ -134,8 +138,8 @@ class FusedVerifier:
         return self._uses_shape and self.shape.rules_out(template[_SHAPE], score, threshold)
 
     def _margin(self, template: Floats) -> float:
-        """The waived part of the shape's margin, which is how far its threshold lies above -log(rate)."""
-        return min(self.threshold(template, 1 / math.e) - 1, _WAIVED_MARGIN)
+        """How far the threshold lies above -log(rate). That margin is for shape alone, so a picture's score gets it."""
+        return self.threshold(template, 1 / math.e) - 1
 
     def _shortlist(self, template: Floats, references: Floats, top: int) -> Ints:
         """The rows worth a full comparison: the most alike by picture, and the most alike by shape."""
@@ -154,12 +158,13 @@ class FusedVerifier:
         return self.shape.scores(template[_SHAPE], references[:, _SHAPE])
 
     def _scores(self, template: Floats, references: Floats, shape: Floats, cohort: Floats | None = None) -> Floats:
-        """The fused scores. They include the waived margin, so that one threshold serves with and without pictures."""
+        """The fused scores, on the scale of the shape's, so that one threshold serves with and without pictures."""
         strength = np.minimum(template[STRENGTH], references[:, STRENGTH])
         by_picture = _picture_nats(template, references, cohort) + self._margin(template)
         if not self._uses_shape:
             return np.where(strength > 0, by_picture, -_NATS_PER_LIKENESS)
-        by_both = by_picture + np.interp(shape, *_SHAPE_NATS)
+        coarseness = np.interp(template[_SHAPE][conditions.DETAIL_MM], *_COARSENESS_NATS)
+        by_both = by_picture + np.interp(shape, *_SHAPE_NATS) - coarseness
         by_shape = shape + np.interp(strength, *_MISLEADING)
         return np.where(strength > 0, np.maximum(by_both, by_shape), shape)
 

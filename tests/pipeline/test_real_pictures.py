@@ -98,7 +98,15 @@ def test_two_scans_are_compared_on_what_both_have(near, verifier, gallery):
     for face in with_picture(again, None), second_again:
         assert both.identify(face, top=1) == shape.identify(face, top=1)
         assert both.identify(face).evidence == ["shape"]
-    assert Identifier(gallery.snapshot("picture")).identify(again).evidence == ["picture"]
+    picture = Identifier(gallery.snapshot("picture"))
+    assert picture.identify(again).evidence == ["picture"]
+    assert picture.identify(with_picture(again, None)).reason == "there is no picture to compare"
+
+
+def test_enrolment_says_when_the_picture_is_of_little_use(near, gallery):
+    (first, _), (second, _) = list(near.values())[:2]
+    assert not enrol(gallery, "clear", [first]).unclear_picture
+    assert enrol(gallery, "dark", [spoilt(second, SPOILERS["dark"])]).unclear_picture
 
 
 def test_most_scans_from_another_day_can_join_a_person_who_was_enrolled_without_a_picture(faces, verifier):

@@ -165,5 +165,7 @@ def _lines(enrolled: EnrolledScan) -> list[str]:
     lines = [f"{done} as {enrolled.person}, who has {counted(enrolled.samples, 'sample')}"]
     if enrolled.overridden:
         lines.append(f"overridden: {', '.join(enrolled.overridden)}")
+    if enrolled.unclear_picture:
+        lines.append("its picture is dark, blown out, covered or turned away: add a scan with a clear one")
     lines += [f"sample {sample} is unlike their others, so it is not used" for sample in enrolled.unlike_samples]
     return lines + warning_lines(enrolled.warnings)

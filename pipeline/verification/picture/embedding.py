@@ -16,6 +16,8 @@ STRENGTH = FEATURES
 INFRARED = FEATURES + 1
 LENGTH = FEATURES + 2
 
+# From this strength up, a picture is clear enough to tell a stranger by, and to enrol.
+CLEAR_STRENGTH = 9.5
 # Below this strength a picture says nothing about who it shows, and counts as absent.
 _LEAST_STRENGTH = 6.0
 # Further views of a crop that is not clear: the strength below which each is used, whether it is mirrored, and how

@@ -105,6 +105,6 @@ def test_a_damaged_model_in_the_named_folder_is_reported_and_not_replaced(
     file = shutil.copyfile(real_scans / "models" / pretrained.FILE_NAME, tmp_path / pretrained.FILE_NAME)
     os.truncate(file, 1000)
     monkeypatch.setenv("NASION_MODELS", str(tmp_path))
-    printed = nasion("identify", frames[0]).stdout
-    assert f"{file} is missing or damaged" in printed
+    printed = nasion("identify", *frames).stdout
+    assert printed.count(f"{file} is missing or damaged") == 1
     assert not hub.requests
