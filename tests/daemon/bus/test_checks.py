@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 from dataclasses import replace
 
@@ -103,3 +104,16 @@ def test_restarts_are_reported_and_a_check_and_its_command_outlast_them(start, t
         station.show(laser_scan(1, take=1), "door")
         assert (command.wait(60), command.stdout.read()) == (0, b"It is sim-01.\n")
     assert "note     the bus restarted" in nasion_in_process("status", "--state", station.state).stdout
+
+
+def test_a_sink_that_cannot_deliver_shows_its_error_and_its_lag(start):
+    with socket.socket() as closed_port:
+        closed_port.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed_port.getsockname()[1]}/"
+        station = start(sinks={"hook": {"kind": "webhook", "url": url}})
+        until(lambda: station.client.status().sinks[0].connected)
+        station.show(laser_scan())
+        assert "cannot be reached" in until(lambda: station.alerts().get("sink_problem")).message
+        (sink,) = station.client.status().sinks
+        assert (sink.behind, sink.sent) == (1, 0) and sink.lag_s > 0
+        assert "hook (webhook), 1 event and" in nasion_in_process("status", "--state", station.state, status=1).stdout
