@@ -28,7 +28,10 @@ STUCK_AFTER_S = 20.0
 
 
 def acquire(sources: Mapping[str, SourceEntry], state: StateFolder, address: Address) -> None:
-    """Run until told to stop. `state` holds the sources' own folders, on a host with a bus or without."""
+    """Run the sources' drivers and send their frames to the bus, until told to stop.
+
+    `state` holds each source's private folder. The bus may be on this host or on another.
+    """
     keep_freed_memory()
     stop = Stop()
     notifier = Notifier()

@@ -39,7 +39,7 @@ _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
 def run_station(settings: Settings, dashboard: bool = True) -> None:
-    """Run until SIGTERM or SIGINT."""
+    """Start every part of a station and keep them running, until SIGTERM or SIGINT."""
     state = settings.folder
     address = Address(settings.state)
     worker_count = settings.workers.count
@@ -55,6 +55,7 @@ def run_station(settings: Settings, dashboard: bool = True) -> None:
 
 
 def run_workers(settings: Settings, address: Address, count: int) -> None:
+    """Start `count` workers and keep them running, until SIGTERM or SIGINT."""
     supervise(_workers(settings, address, count), partial(_preload, settings))
 
 
@@ -62,7 +63,7 @@ def run_workers(settings: Settings, address: Address, count: int) -> None:
 def launched(
     settings: Settings, dashboard: bool = False, wait: bool = True, log: IO[Any] | int | None = None
 ) -> Iterator[Address]:
-    """A station in a child process that ends with this thread. With `wait`, from when its workers are ready.
+    """Run a station in a child process that ends with this thread. `wait` first waits until its workers are ready.
 
     Its log goes to `log`. Without one, its warnings go to our standard error.
     """
@@ -93,6 +94,7 @@ def interrupt_on_signals() -> None:
 
 @contextmanager
 def throwaway_state(purpose: str) -> Iterator[Path]:
+    """A temporary state folder, which is deleted when the block ends."""
     with tempfile.TemporaryDirectory(prefix=f"nasion-{purpose}-") as folder:
         yield Path(folder)
 

@@ -22,6 +22,7 @@ _REJECTIONS_COUNTED = 100
 
 
 def of_bus(core: Core, storage_problems: Sequence[str]) -> Iterator[Alert]:
+    """The problems and notes about the bus itself and its stored data."""
     if core.halted:
         yield Alert("intake_stopped", f"intake has stopped: {core.halted}", cause=core.halted)
     for problem in storage_problems:
@@ -35,6 +36,7 @@ def of_bus(core: Core, storage_problems: Sequence[str]) -> Iterator[Alert]:
 
 
 def of_workers(pool: WorkerPool, ready: Sequence[WorkerHealth], wanted: int, now: float) -> Iterator[Alert]:
+    """The problems and notes about the workers."""
     for worker in pool.workers.values():
         if problem := worker.about.problem:
             yield Alert("worker_unfit", f"worker {worker.about.pid} on {worker.about.host}: {problem}", cause=problem)
@@ -56,6 +58,7 @@ def of_workers(pool: WorkerPool, ready: Sequence[WorkerHealth], wanted: int, now
 
 
 def of_source(queue: SourceQueue, journal: Journal, wall_time: float) -> Iterator[Alert]:
+    """The problems and notes about one source."""
     source_id = queue.source_id
     if not queue.connected:
         yield Alert("source_away", f"source {source_id}: not connected", source_id=source_id)

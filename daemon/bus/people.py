@@ -25,6 +25,7 @@ def list_people(gallery: Gallery, person_id: str | None) -> People:
 
 
 def gallery_log(gallery: Gallery, names: Mapping[str, str], request: ReadGalleryLog) -> GalleryLog:
+    """One page of the gallery's log of changes, as the reply to an operator."""
     entries = [
         LogEntry(
             change.number,

@@ -98,7 +98,7 @@ class WorkerPool:
         if envelope.peer not in self.workers:
             self._admit(envelope.peer, ready)
         worker = self.workers[envelope.peer]
-        # A job may have crossed this message, and then the worker is not idle after all.
+        # The bus may have sent the worker a job while this message was on its way. Then the worker is not idle.
         if worker.work is None:
             worker.about = ready
             worker.heard = self._clock.steady()

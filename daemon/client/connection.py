@@ -35,6 +35,7 @@ class RefusedError(NasionError):
 
 
 def read_reply(data: Buffer) -> tuple[Message, list[memoryview]]:
+    """Decode a reply from the bus into its header and buffers."""
     return decode(_replies, data)
 
 

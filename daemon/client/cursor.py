@@ -1,4 +1,4 @@
-"""A reader's place in a journal, and how it learns that some events can no longer be had."""
+"""A reader's place in a journal, and how it notices events that can no longer be read."""
 
 from typing import Literal
 
@@ -27,7 +27,10 @@ class Cursor(msgspec.Struct, frozen=True):
     journal_id: str | None = None
 
     def steps(self, page: Page) -> tuple[list[tuple[Event | Gap, "Cursor"]], "Cursor"]:
-        """For a page that was read from this place: each event or gap with the place after it, and the page's end."""
+        """Work out how the cursor moves through a page that was read from it.
+
+        Gives each event or gap with the cursor just after it, and the cursor for reading the next page.
+        """
         journal_id = page.journal_id
         after = page.cursor if self.after is None else self.after
         if self.journal_id not in (None, journal_id) or after > page.head:

@@ -23,10 +23,10 @@ from nasion.pipeline.support.allocator import keep_freed_memory
 
 
 class Publisher:
-    """One source of the station in `state`, or of the one that `key_file` names.
+    """Sends your own device's scans to a station: the one in the folder `state`, or the one that `key_file` names.
 
     Every scan gets a result: it is held, and sent again, until that result is on the station's disk. Once 16 are
-    held the next one waits, for `timeout_s` at most or with None for ever. A `stream` never waits: its faces are
+    held, the next call waits for up to `timeout_s`, or for ever if that is None. A `stream` never waits: its faces are
     tracked, and frames that the station has no time for are skipped and counted. `mirrored` says that the scans are
     mirror images, which the station then turns back.
 
@@ -110,7 +110,7 @@ class Publisher:
         return self._send(in_millimetres(geometry, str(units), view), **details)
 
     def publish_file(self, path: Path | str, units: str | float = "auto", view: str = "auto", **details: Any) -> str:
-        """A scan file in any format, which the station reads. `name`, if given, has to end in the file's suffix."""
+        """Send a scan file in any format, for the station to read. A `name` has to end in the file's suffix."""
         _check_choices(units, view, units_may_be_guessed=True)
         standing = self._sender.standing
         content = load_scan_file(Path(path), str(units), view, pictures=standing is None or standing.pictures)
@@ -119,7 +119,7 @@ class Publisher:
         return self._send(content, **{"name": Path(path).name, **details})
 
     def publish(self, scan: Scan, name: str = "", captured_at: float | None = None, frame_id: str | None = None) -> str:
-        """What `read_scan` or `from_open3d` gave. `captured_at` is in seconds since 1970, and now if None.
+        """Send a scan from `read_scan` or `from_open3d`. `captured_at` is in seconds since 1970, and now if None.
 
         A `frame_id` of your own makes it safe to send a scan again after a crash: each id gets one result.
         """
@@ -132,11 +132,14 @@ class Publisher:
         self._sender.condition = Condition(problem)
 
     def flush(self) -> None:
-        """Wait until every scan so far has its result, or until a stream's last frame has left."""
+        """Wait until every scan so far has its result, or until a stream's last frame has been sent."""
         self._wait(self._sender.flush)
 
     def close(self) -> None:
-        """Raises if scans are left that the station has not taken. A stream's last frame is not worth that."""
+        """Wait for the remaining results, and disconnect.
+
+        Raises `NasionError` if they do not come within `timeout_s`. A stream waits at most a second, and never raises.
+        """
         if self._closed:
             return
         try:

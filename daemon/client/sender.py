@@ -109,7 +109,7 @@ class Sender:
         return [self._outcomes.popleft() for _ in range(len(self._outcomes))]
 
     def flush(self, timeout_s: float | None = None) -> bool:
-        """Wait until every frame is settled, or under `latest` has left."""
+        """Wait until every frame is acknowledged or, under `latest`, sent. Gives False if the time ran out."""
         with self._changed:
             return self._changed.wait_for(lambda: not self._held, timeout_s)
 

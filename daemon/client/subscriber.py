@@ -34,7 +34,9 @@ def subscribe(
     bookmark: str | os.PathLike[str] | None = None,
     follow: bool = True,
 ) -> "Subscription":
-    """The events numbered above `since`, in order, for `for` or `async for`. None is from now on, and 0 is all.
+    """Follow a station's events in order, with `for` or `async for`.
+
+    They start after the number `since`: 0 gives all that are kept, and None only new ones.
 
     The station is the one in the folder `state`, or the one that `key_file` leads to. The place reached is kept in
     the file `bookmark`, which once it exists counts instead of `since`. Without `follow` the loop ends at the newest

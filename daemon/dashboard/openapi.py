@@ -16,6 +16,7 @@ _NEEDS = {None: "no token", "read": "a token", "admin": "an admin token"}
 
 
 def openapi(endpoints: list[Endpoint]) -> dict[str, Any]:
+    """The OpenAPI 3.1 document that describes these endpoints."""
     components: dict[str, Any] = {}
 
     def schema(kind: Any) -> Any:

@@ -130,6 +130,7 @@ def pack(content: Content) -> tuple[Layout, Sequence[Buffer]]:
 
 
 def pack_depth(image: RangeImage | RawDepth) -> PackedImage:
+    """A depth image and its picture as a layout and buffers, for a message."""
     picture, picture_buffers = _pack_picture(image.picture)
     camera = _camera_values(image.camera)
     if isinstance(image, RawDepth):
@@ -186,6 +187,7 @@ def unpack(layout: Layout, buffers: Sequence[Buffer]) -> RangeImage | Mesh | Sca
 
 
 def unpack_depth(layout: DepthLayout, buffers: Sequence[Buffer]) -> RangeImage:
+    """The range image that a layout and its buffers describe."""
     check(layout, [len(buffer) for buffer in buffers])
     stored = np.frombuffer(buffers[0], np.dtype(layout.dtype).newbyteorder("<")).reshape(layout.rows, layout.columns)
     depth_mm = stored.astype(np.float32)
@@ -202,6 +204,7 @@ def unpack_depth(layout: DepthLayout, buffers: Sequence[Buffer]) -> RangeImage:
 
 
 def unpack_picture(layout: PictureLayout, buffer: Buffer) -> Picture:
+    """The picture that a layout and its buffer describe."""
     shape = (layout.rows, layout.columns, 3) if layout.format == "rgb8" else (layout.rows, layout.columns)
     pixels = _array(buffer, _PICTURE_DTYPES[layout.format], shape)
     return Picture(pixels, Camera(layout.fx, layout.fy, layout.cx, layout.cy), _matrix(layout.from_depth))

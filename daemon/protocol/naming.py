@@ -19,6 +19,7 @@ def named(event: Event, names: Mapping[str, str]) -> Event:
 
 
 def named_result(result: Result, names: Mapping[str, str]) -> Result:
+    """A result with people's names added, and without anybody who has been forgotten since."""
     return replace(
         result,
         faces=[face.named(names) for face in result.faces],

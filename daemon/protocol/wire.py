@@ -95,6 +95,7 @@ class Done(Message):
 
 
 def encode(message: Message, buffers: Sequence[Buffer] = ()) -> bytes:
+    """A message as the bytes of one ZeroMQ part: its JSON header and then any buffers. This sets `message.sizes`."""
     message.sizes = [len(buffer) for buffer in buffers]
     header = _encoder.encode(message)
     if not buffers:
@@ -104,7 +105,7 @@ def encode(message: Message, buffers: Sequence[Buffer] = ()) -> bytes:
 
 
 def decode(decoder: "msgspec.json.Decoder[MessageT]", data: Buffer) -> tuple[MessageT, list[memoryview]]:
-    """The header, as one of the decoder's types, and views of the buffers."""
+    """Split a message's bytes into its header, as one of the decoder's types, and views of its buffers."""
     view = memoryview(data)
     end = _END_OF_HEADER.search(view, 0, LARGEST_HEADER_BYTES)
     header, start = (view[: end.start()], end.end()) if end else (view, len(view))

@@ -15,6 +15,7 @@ _LINE_LOOP = 2
 _MARGIN = 0.4
 
 
+# The structs below have the names and fields of Foxglove's own schemas.
 class Time(Struct):
     sec: int
     nsec: int
@@ -61,7 +62,10 @@ _COLOURS = {"match": Color(0.2, 0.85, 0.3), "unknown": Color(1, 0.6, 0.1), "unde
 
 
 def annotations_of(faces: list[FaceReport], camera: Camera, to_scan: Floats, time: Time) -> ImageAnnotations:
-    """`to_scan` is the 4 × 4 from the image's camera to the axes that the landmarks are in."""
+    """The annotations that show faces over their depth image.
+
+    `to_scan` is the 4 × 4 from the image's camera to the axes that the landmarks are in.
+    """
     found = ImageAnnotations([], [])
     for face in faces:
         in_camera = (np.array([*face.landmarks.values()]) - to_scan[:3, 3]) @ to_scan[:3, :3]

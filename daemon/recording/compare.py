@@ -47,7 +47,7 @@ def changes(before: Result, after: Result) -> list[Difference]:
 
 
 def scores(before: Result, after: Result) -> list[Scores]:
-    """For each face that both results have, the two scores of whoever is the best candidate in either."""
+    """The recorded and new scores of each face that both results have, for the best candidate of each result."""
     listed = []
     for old, new in _paired_faces(before, after)[0]:
         was, now = (face.identity.candidates if face.identity else [] for face in (old, new))

@@ -16,7 +16,10 @@ REALSENSE_SOURCE_ID = "realsense"
 
 @dataclass(frozen=True)
 class ForeignRecording:
-    """`captures` gives about `frames` frames in order of time, each with its source's id. `notes` are for the user."""
+    """An opened ROS bag or RealSense recording.
+
+    `captures` gives about `frames` frames in order of time, each with its source's id. `notes` are for the user.
+    """
 
     path: Path
     written_at: float

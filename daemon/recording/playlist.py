@@ -105,7 +105,7 @@ class Playlist:
 
     @property
     def frames(self) -> int:
-        """At most this many are played."""
+        """An upper bound on the number of frames in one round."""
         return sum(piece.frames for piece in self._pieces)
 
     def cues(self, rounds: int | None = 1) -> Iterator[Cue]:
@@ -194,7 +194,7 @@ class Playlist:
         self._pieces.append(_Piece(position_s, position_s, 1, partial(self._file_cues, path, at, position_s)))
 
     def _place(self, first_at: float, last_at: float) -> float:
-        """Where a piece with these times starts. If it is older than the last piece, it follows without a pause."""
+        """Work out where a piece starts in the replay. One that is older than the last follows without a pause."""
         position_s = self._pieces[-1].end_s + max(first_at - self._last_at, 0) if self._last_at is not None else 0.0
         self._last_at = last_at
         return position_s

@@ -1,4 +1,4 @@
-"""Reading recordings, also those that a crash left unfinished, for which MCAP's own readers give nothing."""
+"""Reading nasion's recordings. Unlike MCAP's own readers, this also reads a file that a crash left unfinished."""
 
 import itertools
 import os

@@ -30,12 +30,12 @@ class Recorder:
         self.missed = 0
         self._unsent_notes: list[str] = []
         self._away = False
-        # The bus holds frames only once it has been asked for one, so that comes before taking a place in the journal.
+        # The bus starts to hold frames at the first request. Ask before following the journal, so that none is missed.
         client.ask(Tap(client.read(None, limit=0).head, wait=0))
         self._follower = JournalFollower.from_now(client)
 
     def note_file(self, path: Path) -> None:
-        """Have the station remember a file or folder, so that `people forget` can name it."""
+        """Tell the station where a recording is written, so that `people forget` can list it."""
         self._unsent_notes.append(as_text(str(path.absolute())))
         with suppress(UnreachableError):
             self._send_notes()
@@ -60,7 +60,7 @@ class Recorder:
             return None
 
     def rest(self) -> Iterator[tuple[Buffer, Result]]:
-        """The frames that have their results by now, so that stopping leaves none of them out."""
+        """Fetch the remaining frames that already have results, so that stopping leaves none of them out."""
         with suppress(UnreachableError):
             head = self._check_journal()
             before = -1

@@ -19,6 +19,7 @@ Schema = dict[str, Any]
 
 
 def viewer_schema(struct: type[msgspec.Struct]) -> bytes:
+    """A struct's JSON Schema, without the properties that the viewers cannot parse."""
     return msgspec.json.encode(_schema(inspect.type_info(struct)))
 
 

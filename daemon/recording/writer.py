@@ -69,7 +69,7 @@ class RecordingWriter:
         self.sync_if_due()
 
     def sync_if_due(self) -> None:
-        """Call a few times a second, so that a crash or a power cut costs less than a second."""
+        """Write the waiting frames to disk if they have waited `FLUSH_AFTER_S`. Call this a few times a second."""
         if self._sync_at and time.monotonic() >= self._sync_at:
             self._write_chunk()
             with file_errors(self.files[-1]):
@@ -97,7 +97,7 @@ class RecordingWriter:
             make_private_folder(path.parent)
             _check_space(path)
             self._file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
-            # Chunks are ended here and not by size, which could part a frame from its result.
+            # This class ends each chunk itself. The library's size limit could separate a frame from its result.
             self._mcap = Writer(self._file, chunk_size=2**62)
             self._mcap.start(library=f"nasion {version('nasion')}")
             self._mcap.add_metadata(FORMAT_NAME, {"format_version": str(FORMAT_VERSION)})

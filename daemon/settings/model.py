@@ -41,6 +41,8 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class RecognitionSettings(Table, frozen=True):
+    """The `[recognition]` table: how faces are found and named."""
+
     detection: Annotated[str, doc("The method that finds faces")] = "default"
     verification: Annotated[str, doc("The method that compares faces")] = "default"
     false_accept_rate: Annotated[
@@ -56,6 +58,8 @@ class RecognitionSettings(Table, frozen=True):
 
 
 class JournalSettings(Table, frozen=True):
+    """The `[journal]` table: how long events and recent scans are kept."""
+
     keep_days: Annotated[float, Meta(gt=0, le=36500), doc("Older events are deleted")] = 30.0
     keep_events: Annotated[int, Meta(ge=1, le=2**53), doc("The most events that are kept")] = 10_000_000
     keep_pictures_minutes: Annotated[
@@ -65,6 +69,8 @@ class JournalSettings(Table, frozen=True):
 
 
 class WorkerSettings(Table, frozen=True):
+    """The `[workers]` table."""
+
     count: Annotated[int, Meta(ge=0, le=256), doc("How many workers `nasion run` starts")] = field(
         default_factory=lambda: min(len(os.sched_getaffinity(0)), 2)
     )

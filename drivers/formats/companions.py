@@ -149,7 +149,7 @@ class CompanionFiles:
         self._looks_up = self._is_depth_image and is_depth_folder(scan.absolute().parent)
 
     def allows(self, name: str) -> bool:
-        """Only a depth image in a folder named for depth has companions outside that folder."""
+        """Whether a companion may have this path. Only a depth image in a `depth` folder has any outside its folder."""
         return self._looks_up or not name.startswith("../")
 
     def __contains__(self, name: str) -> bool:

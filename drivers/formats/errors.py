@@ -1,4 +1,4 @@
-"""Why a file is not read."""
+"""The errors with which a scan file is refused."""
 
 import re
 from collections.abc import Iterator

@@ -39,7 +39,7 @@ class CameraFile:
         return cls(title, fields)
 
     def has_camera(self) -> bool:
-        """False for a file that only shares a camera file's name, and holds labels or the like."""
+        """Whether the file describes a camera. A file with such a name may hold something else, such as labels."""
         return "fx" in self.fields or self._matrix() is not None
 
     def section(self, name: str) -> "CameraFile":

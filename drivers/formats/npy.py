@@ -17,6 +17,7 @@ from nasion.pipeline.support.arrays import Floats
 
 
 def read(file: ReaderInput) -> Geometry | RangeImage:
+    """Read a NumPy array: as points or as a depth image, whichever its shape and type show."""
     if len(file.content) < 10 + int.from_bytes(file.content[8:10], "little") and b"\n" not in file.content[10:]:
         raise cut_short("its header is not whole")
     stream = BytesIO(file.content)

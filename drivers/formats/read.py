@@ -70,7 +70,7 @@ def read_bytes(
     pictures: bool = True,
     mirrored: bool = False,
 ) -> Scan:
-    """`read_scan` for a file in memory. `sidecars` are its companions, by their paths from the scan's folder."""
+    """Read a scan file that is in memory. `sidecars` are its companions, by their paths from the scan's folder."""
     with _naming(name):
         limits.FILE_BYTES.check(len(content))
         camera = None if intrinsics is None else lambda: intrinsics

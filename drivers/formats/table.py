@@ -22,6 +22,7 @@ _NEXT_ROW = re.compile(rb"[\r\n]([^\r\n\d]*+\d[^\r\n]*)")
 
 
 def read(file: ReaderInput) -> Geometry | RangeImage:
+    """Read a table of numbers: as a depth image if its rows are long, and otherwise as a point list."""
     text = file.text()
     middle = _NEXT_ROW.search(text, len(text) // 2) or _NEXT_ROW.search(b"\n" + text[: 2**16])
     row = middle[1][: 2**16].strip(b" ") if middle else b""

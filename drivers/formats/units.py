@@ -98,7 +98,7 @@ def _worked_out(mesh: Mesh, likely: str | None) -> str:
     has_small_piece = min(map(survey.size_of, main)) < _LARGEST_BUST_CM
     tried = [units for units in possible if units != "mm" or not has_small_piece]
     by_head = _units_of_head(mesh, tried, may_be_room=usual == "m")
-    # A small thing at a scanner's distance in millimetres is as likely a figurine.
+    # A small object whose distance suits a scanner in millimetres may be a figurine, not a head in other units.
     far_off = _RANGE_MM[1] / MM_PER_UNIT["cm"] < np.linalg.norm(survey.middle(sample)) < _RANGE_MM[1]
     if by_head is None:
         is_room = usual == "m" and size < _SMALLEST_BUST_IN and outline.flat_share(pieces[0]) >= _LEAST_FLAT_ROOM

@@ -12,19 +12,17 @@ from nasion.pipeline.errors import NasionError
 # The largest depth mode of the D400 cameras. A stereo camera's depth gets finer with its resolution.
 BEST_PIXELS = 1280 * 720
 BEST_RATE = 30
+_Pixels = Annotated[int, Meta(ge=1, le=8192)]
+_Rate = Annotated[int, Meta(ge=1, le=1000)]
 
 
 class RealSenseSettings(SourceSettings, frozen=True, kw_only=True):
+    """The settings of a source with `driver = "realsense"`."""
+
     serial: Annotated[str | None, Meta(description="Which camera; needed where there are several")] = None
-    width: Annotated[int, Meta(ge=1, le=8192, description="The depth image's width; the best if not given")] | None = (
-        None
-    )
-    height: (
-        Annotated[int, Meta(ge=1, le=8192, description="The depth image's height; the best if not given")] | None
-    ) = None
-    rate: Annotated[int, Meta(ge=1, le=1000, description="Frames a second; the nearest to 30 if not given")] | None = (
-        None
-    )
+    width: Annotated[_Pixels | None, Meta(description="The depth image's width; by default the largest to 1280")] = None
+    height: Annotated[_Pixels | None, Meta(description="Its height; by default the largest to 720")] = None
+    rate: Annotated[_Rate | None, Meta(description="Frames a second; by default the nearest to 30")] = None
     picture: Annotated[
         Literal["auto", "colour", "infrared"], Meta(description="The kind of picture; auto is colour if there is any")
     ] = "auto"
@@ -45,6 +43,7 @@ class Mode(NamedTuple):
 
 
 def modes_of(sensors: list[Any]) -> list[Mode]:
+    """Every video stream that a camera's sensors offer."""
     videos = (
         (number, profile, profile.as_video_stream_profile())
         for number, sensor in enumerate(sensors)

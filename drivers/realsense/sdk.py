@@ -26,6 +26,7 @@ COLOUR_CHANNELS = {
 
 
 def new_context() -> Any:
+    """An SDK context that sees only cameras on USB."""
     # With DDS the SDK would also look for cameras all over the network.
     return rs.context({"dds": False})
 
@@ -62,6 +63,7 @@ def transform_between(depth_profile: Any, picture_profile: Any) -> Floats:
 
 
 def is_colour(profile: Any) -> bool:
+    """Whether a stream has colour pictures in a format that nasion reads."""
     return profile.stream_type() == rs.stream.color and profile.format() in (*COLOUR_CHANNELS, rs.format.yuyv)
 
 
@@ -74,6 +76,7 @@ def is_infrared(profile: Any) -> bool:
 
 
 def projects_dots(sensor: Any) -> bool:
+    """Whether a sensor's projector is on, so that its infrared pictures show the dots."""
     return bool(sensor.supports(rs.option.emitter_enabled) and sensor.get_option(rs.option.emitter_enabled))
 
 

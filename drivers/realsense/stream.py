@@ -39,7 +39,7 @@ class Stream:
         self._last_number: int | None = None
         self._opened: list[Any] = []
         try:
-            # The option outlives this process, so it is also switched off.
+            # The camera remembers this option from earlier programs, so set it even when it is not wanted.
             if self._depth_sensor.supports(rs.option.emitter_on_off):
                 self._depth_sensor.set_option(rs.option.emitter_on_off, float(self._alternates))
             chosen = [depth, picture] if picture else [depth]

@@ -18,8 +18,9 @@ TRANSFORMS = "tf2_msgs/msg/TFMessage"
 
 
 class Bag:
-    """`types` gives the message type of each topic that has messages, and `counts` how many it has.
+    """A ROS 1 or ROS 2 bag, from which messages are read by topic.
 
+    `types` gives the message type of each topic that has messages, and `counts` how many it has.
     Only standard messages are decoded, by their standard definitions. The bag's other types may be anything.
     """
 
@@ -57,7 +58,7 @@ class Bag:
             with rosbag1.Reader(self.path) if self._is_ros1 else rosbag2.Reader(self.path) as reader:
                 yield reader
         except Exception as error:
-            # The library meets a damaged file with whichever exception comes first.
+            # The library has no one exception for a damaged file.
             raise NasionError(
                 f"{self.path}: it is not a whole ROS bag or RealSense recording ({str(error)[:120]!a}); "
                 "if its recorder was cut off, recover or reindex it first"

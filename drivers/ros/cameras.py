@@ -142,7 +142,7 @@ def _paired(bag: Bag, depth: ImageTopic, colours: list[ImageTopic], transforms: 
         rows, columns = np.divide(colour.shape[:2], depth.shape)
         registered = depth.camera and depth.camera.resized(columns, rows)
         if colour.camera is None:
-            # Without a camera of its own, a picture has to show the depth's very view.
+            # Without a camera of its own, a picture has to show the same view as the depth.
             if depth.frame == colour.frame and abs(rows / columns - 1) < 0.01:
                 return DepthCamera(bag, depth, replace(colour, camera=registered, lens=depth.lens), np.eye(4))
         elif from_depth is not None:

@@ -10,7 +10,7 @@ _MOST_CELLS_A_SIDE = 128
 
 
 class RayCaster:
-    """A mesh whose triangles are sorted into a grid of cubes, so that a ray is tested against few of them."""
+    """Finds where rays meet a mesh. Its triangles are sorted into a grid of cubes, so that a ray tests few of them."""
 
     def __init__(self, points: Floats, triangles: Ints) -> None:
         self._points = np.ascontiguousarray(points, np.float32)
@@ -54,7 +54,7 @@ class RayCaster:
 
 @kernel(reads(float32, 2), reads(int32, 2))
 def _triangle_size(points: Floats, triangles: Ints) -> float:
-    """The cubic mean of the triangles' widths, which a few very large triangles raise as they raise the work."""
+    """The cubic mean of the triangles' widths. A wide triangle touches many cells, so it has to count for more."""
     total = 0.0
     for t in range(len(triangles)):
         width = 0.0

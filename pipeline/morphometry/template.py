@@ -119,7 +119,7 @@ def _fit_model(model: _Model, scan: RayCaster) -> Floats:
         step = covariance @ (rows.T @ (roots * np.nan_to_num(offsets)) - prior * np.r_[np.zeros(6), coefficients])
         to_face = to_face @ small_move(step[:6])
         coefficients += step[6:]
-        # A face shows few expressions at a time. Stiffening the unused ones keeps the lips and eyelids from sliding.
+        # A face shows few expressions at a time. A tighter prior on the others keeps the lips and eyelids from sliding.
         if error_mm <= 3:
             shown = coefficients**2 + np.diag(covariance)[6:]
             variances[model.expression] = np.maximum(shown[model.expression], _LEAST_EXPRESSION_VARIANCE)

@@ -35,7 +35,7 @@ def sheet(title: str, panels: Sequence[Panel], columns: int) -> Image.Image:
 
 
 def scene(image: RangeImage) -> Rendering:
-    """Shade an image as a panel that is drawn on in camera axes, which a detector's stages use."""
+    """Shade a range image at the size of a panel. Points are drawn on it in camera axes, as detectors give them."""
     return shade(RangeImage(image.depth_mm, image.camera), PANEL_PX)
 
 

@@ -15,7 +15,7 @@ from nasion.pipeline.views.survey import is_cloud
 
 MOST_PIXELS = 2048 * 1024
 _FINEST_PITCH_MM = 1.2
-# Verification is warier of coarse pixels, so a depth camera's exported frame must not be drawn finer than it was taken.
+# Coarse scans get a stricter threshold, so a depth camera's exported frame must not be drawn finer than it was taken.
 _COARSEST_PITCH_MM = 3.2
 # Spacing is measured along the surface, most of which slants away from the camera.
 _SLANT = 0.8

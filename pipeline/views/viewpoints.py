@@ -49,7 +49,7 @@ def views_of(mesh: Mesh) -> list[RangeImage]:
     views = []
     if looking and _may_face_origin(pieces[0], directions[0], looking):
         views.append(_from_origin(mesh, pieces, looking))
-        # The origin may as well lie behind the subject, unless some piece plainly bulges towards it.
+        # The origin could also be behind the subject. Search from the other side too, unless the surface bulges to it.
         if len(directions[0]) == 2 and survey.bulge(pieces[0] @ _AXES[looking], 2) < -_CLEAR_BULGE:
             return views
         directions = [[other for other in each if other != looking] for each in directions]

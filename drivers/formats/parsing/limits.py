@@ -1,4 +1,4 @@
-"""How much a file may ask of the reader. Each is checked before the memory or time is spent."""
+"""The limits on a file's size and complexity. Each is checked before the memory or time is spent."""
 
 from dataclasses import dataclass
 

@@ -45,7 +45,10 @@ def floats(text: bytes, start: int = 0, stop: int | None = None) -> Floats:
 
 
 def rows(text: bytes, start: int = 0) -> tuple[Floats, Ints]:
-    """`floats`, and where in them each line that holds any begins; one more entry gives their end."""
+    """Parse the numbers of a text, as `floats` does, and say where each line's numbers begin.
+
+    The second array has an index for each line that holds numbers, and then the count of all the numbers.
+    """
     return _floats_and_rows(text, start, len(text), room_for(len(text) - start + 2, np.int32))
 
 

@@ -37,7 +37,7 @@ class Word(NamedTuple):
 
 
 class Is(NamedTuple):
-    """In a prototype's body: the value of the prototype's field of this name."""
+    """An `IS` reference in a prototype's body, which stands for the prototype's field of this name."""
 
     name: str
 

@@ -26,6 +26,7 @@ class State(NamedTuple):
 
 
 def gather(root: Node, shapes: ShapeCollector) -> None:
+    """Add the shapes of a VRML 1.0 scene to `shapes`."""
     unused: list[State] = []
 
     def walk(nodes: list[Node], state: State, depth: int) -> State:

@@ -53,6 +53,7 @@ class Bound(NamedTuple):
 
 
 def gather(root: Node, shapes: ShapeCollector) -> None:
+    """Add the shapes of a VRML 2.0 scene to `shapes`."""
     _walk([Bound(node).expanded() for node in root.children], IDENTITY, 0, shapes)
 
 

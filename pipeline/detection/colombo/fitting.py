@@ -22,7 +22,7 @@ _TYPICAL_MM = np.array([(0, 0, 0), (17, 36, -35), (-17, 36, -35)])
 
 
 def label_triangles(in_face_axes: Floats) -> tuple[int | None, Flags]:
-    """Of triangles (t, 3, 3): the one on the face, if any, and which (t,) are clearly not."""
+    """Label triangles (t, 3, 3) for training: the index of the face's own, if any, and flags (t,) for non-faces."""
     offsets_mm = np.linalg.norm(in_face_axes - _TYPICAL_MM, axis=2)
     on_face = np.flatnonzero((offsets_mm <= (10, 16, 16)).all(axis=1))
     best = int(on_face[offsets_mm[on_face].sum(axis=1).argmin()]) if len(on_face) else None
@@ -30,7 +30,10 @@ def label_triangles(in_face_axes: Floats) -> tuple[int | None, Flags]:
 
 
 def fit(surfaces: Iterable[RangeImage]) -> dict[str, Any]:
-    """Arrays for `find_faces`, from scans of one face each, held in face axes as `Face.surface` is."""
+    """Learn the face space and Thresh_f from scans of one face each, held in face axes as `Face.surface` is.
+
+    The result is the `arrays` that `find_faces` takes.
+    """
     faces, others = [], []
     for surface in surfaces:
         found, vectors = gather(find_candidates(surface))

@@ -26,6 +26,7 @@ _REJECTS_SHOWN = 6
 
 
 def stage_sheets(image: RangeImage, arrays: Mapping[str, Any] | None = None) -> dict[str, Image]:
+    """Draw each stage of the search, for `nasion detect --explain`. The sheets are given by name."""
     arrays, candidates, sheets = arrays or models.load("colombo"), search.find_candidates(image), {}
     for found in candidates:
         sheets[f"1-curvature-{found.scale.name}"] = _curvature_sheet(image, found)

@@ -26,7 +26,7 @@ MASK = rigid_mask()
 
 
 def reference_systems(triangles: Floats) -> Floats:
-    """For triangles (t, 3, 3), the rigid (t, 4, 4) from face axes to camera axes. Their inverses are the paper's T."""
+    """The rigid (t, 4, 4) from face axes to camera axes for triangles (t, 3, 3): the inverse of the paper's T."""
     u, w = triangles[:, 1] - triangles[:, 2], triangle_normals(triangles)
     u, w = u / np.linalg.norm(u, axis=1, keepdims=True), w / np.linalg.norm(w, axis=1, keepdims=True)
     v = np.cross(w, u)

@@ -77,6 +77,7 @@ def gather(candidates: list[Candidates]) -> tuple[Floats, Floats]:
 
 
 def face_space(arrays: Mapping[str, Any]) -> FaceSpace:
+    """The face space that a model's arrays hold."""
     return FaceSpace(arrays["mean"], arrays["basis"], arrays["deviations"])
 
 
@@ -87,7 +88,7 @@ def classify(errors_mm: Floats, threshold_mm: float) -> Ints:
 
 
 def drop_overlapping(found: Floats, best_first: Ints) -> Ints:
-    """Of the triangles (t, 3, 3) on one face, only the best."""
+    """Keep only the best of the triangles (t, 3, 3) that lie on one face. Gives their indices, best first."""
     middles, kept = found.mean(axis=1), list[int]()
     for number in best_first:
         if all(np.linalg.norm(middles[number] - middles[other]) > _OVERLAP_MM for other in kept):

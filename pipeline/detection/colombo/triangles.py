@@ -16,7 +16,11 @@ _NOSE_MM = 40.0
 
 @dataclass(frozen=True)
 class Regions:
-    """`pixels` (p,) are flat indices into the image, `owners` (p,) number their regions, `points` (p, 3) are theirs."""
+    """Connected regions of an image that may be noses or eyes.
+
+    Each pixel of a region has its flat index in `pixels` (p,), its region's number in `owners` (p,), and its position
+    in `points` (p, 3).
+    """
 
     pixels: Ints
     owners: Ints

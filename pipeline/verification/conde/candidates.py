@@ -20,7 +20,10 @@ _HIGHEST_SHARE = 0.4
 
 @dataclass(frozen=True)
 class FaceMesh:
-    """`points` (n, 3) and `triangles` (m, 3), with each point's unit `normals` (n, 3) and share of the area (n,)."""
+    """The mesh of a face, on which feature points are looked for.
+
+    It has `points` (n, 3) and `triangles` (m, 3), with each point's unit `normals` (n, 3) and share of the area (n,).
+    """
 
     points: Floats
     triangles: Ints

@@ -24,7 +24,10 @@ _MOST_UNSEEN = 0.15
 
 @dataclass(frozen=True)
 class DepthMap:
-    """`grey` holds the `OVAL`'s pixels (n,), NaN where unseen. `located` says that all three points were found."""
+    """A normalised face as grey levels.
+
+    `grey` holds the `OVAL`'s pixels (n,), NaN where unseen. `located` says that all three points were found.
+    """
 
     grey: Floats
     located: bool

@@ -46,7 +46,7 @@ class PointSvm:
         return cls(mean, projection, *(array.astype(np.float32) for array in learned))
 
     def decide(self, images: Floats) -> Floats:
-        """Positive (c,) for the spin images (c, n) that it accepts."""
+        """Score spin images (c, n). A positive score (c,) means that the point is accepted."""
         reduced = (images - self.mean) @ self.projection.T
         squares = (reduced**2).sum(axis=1)[:, None] - 2 * reduced @ self.vectors.T + (self.vectors**2).sum(axis=1)
         return np.exp(-squares) @ self.weights + self.bias
@@ -86,7 +86,7 @@ def locate_feature_points(cleaned: RangeImage, arrays: Mapping[str, Any]) -> tup
 
 
 def square_eyes(points: Floats) -> Floats:
-    """Put the eyes level either side of the nose where they (3, 3) contradict the pose that detection found.
+    """Level the eyes on either side of the nose, if the feature points (3, 3) contradict the detector's pose.
 
     They are so close together that 5 mm of error in one would turn the whole depth map by 8 degrees.
     """

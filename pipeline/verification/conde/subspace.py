@@ -16,8 +16,9 @@ _NEAREST_STRANGERS = 0.05
 
 @dataclass(frozen=True)
 class Subspace:
-    """`levels` (256,) is the equalisation, `mean` (n,) the average equalised map, and `basis` (150, n) the PCA's.
+    """The PCA subspace in which depth maps are compared.
 
+    `levels` (256,) is the equalisation, `mean` (n,) the average equalised map, and `basis` (150, n) the PCA's.
     `scaling` (150, 150) evens out how much one person's scans differ in each direction.
     """
 
@@ -33,7 +34,7 @@ class Subspace:
 
     @classmethod
     def of(cls, levels: Floats, mean: Floats, centred: Floats, people: Ints) -> "Subspace":
-        """From equalised maps less their mean (m, n), and whose (m,) each is, numbered from 0."""
+        """Learn the subspace from equalised maps less their mean (m, n). `people` (m,) numbers their people from 0."""
         # Rounded as it is stored, so that what is learned next fits the basis that will be used.
         basis = principal_components(centred)[1][:COMPONENTS].astype(np.float16).astype(np.float32)
         components = centred @ basis.T

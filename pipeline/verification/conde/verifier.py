@@ -59,7 +59,7 @@ class CondeVerifier:
         return np.r_[components, found.roughness_mm > ROUGH_MM, oddness, found.usable].astype(np.float32)
 
     def fuse(self, templates: Floats) -> Floats:
-        """The plain mean, whose score is the mean of the frames' scores: more frames never make a stranger's rise."""
+        """Average the frames' templates. That averages their scores, so more frames never raise a stranger's score."""
         templates = _usable(templates)
         return np.r_[templates[:, :COMPONENTS].mean(axis=0), templates[:, COMPONENTS:].max(axis=0)]
 
