@@ -30,9 +30,8 @@ _MOST_COVER = 0.025
 _MOST_SWAY_MM = 0.75
 # Scanners lose steep slopes, so a hole counts only where the face is turned to the scanner by more than this cosine.
 _SQUARELY_COSINE = 0.45
-# A face that is turned by over 25° hides its own far cheek, so cover is looked for only this far past its midline.
+# A face that is turned by over 25° hides its own far cheek, so cover is looked for only on its near half.
 _TURNED_SINE = 0.42
-_PAST_MIDLINE_MM = 15.0
 
 
 class _Regions(NamedTuple):
@@ -141,7 +140,7 @@ def _holes_and_cover(fit: Fit) -> tuple[float, float]:
     holes = np.count_nonzero(squarely & np.isnan(fit.offsets_mm)) / (np.count_nonzero(squarely) or 1)
     left = fit.towards_scanner()[0]
     if abs(left) > _TURNED_SINE:
-        region = region & (face_model().points[:, 0] * np.sign(left) > -_PAST_MIDLINE_MM)
+        region = region & (face_model().points[:, 0] * left > 0)
     covered = np.flatnonzero(region & (fit.offsets_mm > COVERED_MM))
     if not len(covered):
         return float(holes), 0.0
