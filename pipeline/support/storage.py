@@ -12,6 +12,8 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
+
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.support.ownership import make_private_file, make_private_folder
 
@@ -143,7 +145,10 @@ class Database:
                     start = at + _HEADER_BYTES[page_type] + 2 * cells
                     end = at + min(cells_start, page_bytes)
                     if start < end and not data.startswith(bytes(end - start), start):
-                        os.pwrite(descriptor, bytes(end - start), page * page_bytes + start)
+                        # SQLite reads a page whose header is damaged, so the rows' own places are the last word.
+                        places = struct.unpack_from(f">{cells}H", data, start - 2 * cells)
+                        if at + min(places, default=page_bytes) >= end:
+                            os.pwrite(descriptor, bytes(end - start), page * page_bytes + start)
             if not data:
                 break
         # Cached pages still hold the old bytes, and would bring them back when they are next written.
@@ -197,8 +202,11 @@ class Database:
             os.close(folder)
 
     def _migrate(self, db: sqlite3.Connection, version: int) -> None:
-        for migration in self.migrations[version:]:
-            migration(db)
+        try:
+            for migration in self.migrations[version:]:
+                migration(db)
+        except (msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError) as error:
+            raise sqlite3.DatabaseError(f"it cannot be upgraded: {error}") from error
         db.execute(f"PRAGMA user_version = {len(self.migrations)}")
 
     def _version(self) -> int:

@@ -213,3 +213,25 @@ def test_a_station_of_format_1_opens_whole(tmp_path):
         ]
         journal.check_structure()
         gallery.check_structure()
+
+
+def test_wiping_destroys_no_row_on_a_page_whose_header_is_damaged(tmp_path):
+    file = tmp_path / "journal.sqlite"
+    with Journal(file) as journal:
+        journal.append([result(f"scan-{number}") for number in range(3)])
+        ((page,),) = journal.rows("SELECT rootpage FROM sqlite_schema WHERE name = 'events'")
+    with file.open("r+b") as opened:
+        opened.seek((page - 1) * 4096 + 5)
+        opened.write((4000).to_bytes(2))
+    with Journal(file) as journal:
+        list(journal.wipe())
+        assert [event.source for event in journal.read(0, 9)] == ["scan-0", "scan-1", "scan-2"]
+
+
+@pytest.mark.parametrize("note", [b"{\xff", b"7"])
+def test_a_damaged_journal_of_format_1_is_refused_by_name_and_can_be_restored_over(tmp_path, note):
+    station = unpack_station_version_1(tmp_path)
+    run_sql(station.journal, "UPDATE notes SET value = ? WHERE key = 'expectations'", note)
+    assert "journal.sqlite cannot be used: it is damaged" in station.nasion("erase", 1, status=2).stderr
+    station.nasion("restore", tmp_path / "backup.tar", "--yes")
+    assert station.events()
