@@ -18,11 +18,9 @@ from nasion.daemon.protocol.wire import doc
 from nasion.daemon.settings.sinks import Secret
 from nasion.daemon.sinks import home_assistant
 from nasion.daemon.sinks.network import NetworkSettings
-from nasion.daemon.sinks.sink import RefusedEventError, Sink, SinkContext
+from nasion.daemon.sinks.sink import LIVE_WITHIN_S, RefusedEventError, Sink, SinkContext
 from nasion.pipeline.errors import NasionError
 
-# An event that is older than this when it is sent says nothing of who is there now.
-LIVE_WITHIN_S = 10
 _KEEP_ALIVE_S = 30
 _PERMANENT_REFUSALS = {"Topic name invalid", "Payload format invalid", "Packet too large"}
 _LEVELS = r"[^#+/$\x00-\x1f]+(/[^#+/\x00-\x1f]+)*"
@@ -63,17 +61,12 @@ class Mqtt(Sink):
             self._announce(source_id)
 
     def send(self, event: Event, event_id: str) -> None:
-        root, kind = self._settings.topic, event.__struct_config__.tag
-        source_id = getattr(event, "source_id", None)
-        if source_id is None:
-            self._publish(f"{root}/station/{kind}", event)
-            return
-        self._announce(source_id)
-        is_live = getattr(event, "origin", None) == "live" and time.time() - event.time < LIVE_WITHIN_S
-        self._publish(f"{root}/{'live' if is_live else 'past'}/{source_id}/{kind}", event)
-        if is_live:
-            for payload in home_assistant.entity_events(event):
-                self._publish(self._now_topic(source_id), payload, expires=True)
+        self._publish_event(event, "live")
+        for payload in home_assistant.entity_events(event):
+            self._publish(self._now_topic(getattr(event, "source_id", "")), payload, expires=True)
+
+    def send_past(self, event: Event, event_id: str) -> None:
+        self._publish_event(event, "past")
 
     def keep_alive(self, station_answers: bool) -> None:
         self._read_network(0)
@@ -101,6 +94,13 @@ class Mqtt(Sink):
         reason = self._exchange(lambda: client.connect(self._address.hostname or "", port, _KEEP_ALIVE_S))
         if reason.is_failure:
             raise NasionError(f"the broker at {self._address.hostname} refused the connection: {reason}")
+
+    def _publish_event(self, event: Event, tense: str) -> None:
+        source_id = getattr(event, "source_id", None)
+        if source_id:
+            self._announce(source_id)
+        place = f"{tense}/{source_id}" if source_id else "station"
+        self._publish(f"{self._settings.topic}/{place}/{event.__struct_config__.tag}", event)
 
     def _announce(self, source_id: str) -> None:
         prefix = self._settings.discovery_prefix

@@ -17,10 +17,11 @@ from nasion.daemon.protocol.requests import History, SinkReport
 from nasion.daemon.runtime.process import Notifier, Stop
 from nasion.daemon.settings.model import Settings
 from nasion.daemon.settings.sinks import EventClass, SinkEntry, load_sink
-from nasion.daemon.sinks.sink import RefusedEventError, Sink, SinkContext
+from nasion.daemon.sinks.sink import LIVE_WITHIN_S, RefusedEventError, Sink, SinkContext
 from nasion.daemon.storage.json_files import read_stored, write_stored
 from nasion.daemon.storage.state_folder import exclusive, private_folder
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.storage import DamageError
 
 log = structlog.get_logger()
 
@@ -83,14 +84,11 @@ class SinkRunner:
         self._sink: Sink | None = None
         self._pause_s = 0.0
         self._file = context.folder / "bookmark.json"
-        if self._file.exists():
-            self._bookmark = read_stored(self._file, _Bookmark, "a sink's bookmark")
-        else:
-            # A new sink starts with what happens from now on, even if the bus is not there yet.
-            self._bookmark = _Bookmark(Cursor(), not_before=time.time())
+        self.report = SinkReport(context.name, entry.kind, after=0)
+        self._bookmark = self._read_bookmark()
+        self._move_to(self._bookmark.cursor)
         self._save()
         self._follower = JournalFollower(self._bookmark.cursor)
-        self.report = SinkReport(context.name, entry.kind, self._bookmark.cursor.after or 0)
 
     def step(self) -> float:
         """Deliver what has happened, waiting up to a second for it. Gives the seconds to pause before the next step."""
@@ -114,6 +112,22 @@ class SinkRunner:
     def close(self) -> None:
         self._close_sink()
         self._save()
+
+    def _read_bookmark(self) -> _Bookmark:
+        """A new sink starts with what happens from now on, even if the bus is not there yet.
+
+        The first bookmark is kept, so that a sink whose place is damaged repeats its events and loses none.
+        """
+        first = self._file.with_name("first-bookmark.json")
+        for file in self._file, first:
+            try:
+                if file.exists():
+                    return read_stored(file, _Bookmark, "a sink's bookmark")
+            except DamageError as error:
+                log.warning("a sink has lost its place", sink=self._context.name, cause=str(error))
+        bookmark = _Bookmark(Cursor(), not_before=time.time())
+        write_stored(first, bookmark)
+        return bookmark
 
     def _deliver_page(self, sink: Sink) -> None:
         bookmark = self._bookmark
@@ -148,12 +162,21 @@ class SinkRunner:
             return False
         if source_id and settings.sources and source_id not in settings.sources:
             return False
+        send = sink.send_past if self._is_past(event) else sink.send
         try:
-            sink.send(event, event_id)
+            send(event, event_id)
             self.report.sent += 1
         except RefusedEventError as error:
             self._note_loss(1, f"event {event.seq} was refused: {error}")
         return True
+
+    def _is_past(self, event: Event) -> bool:
+        if getattr(event, "origin", None) != "live" or abs(time.time() - event.time) >= LIVE_WITHIN_S:
+            return True
+        if not isinstance(event, Entered | Identified):
+            return False
+        visits = self._client.ask(History(source_id=event.source_id, since=event.time, show="visits")).events
+        return any(isinstance(visit, Left) and visit.track == event.track for visit in visits)
 
     def _note_gap(self, gap: Gap) -> None:
         if gap.first is not None and gap.last is not None:

@@ -9,6 +9,9 @@ from nasion.daemon.protocol.events import Event
 from nasion.daemon.settings.sinks import SinkSettings
 from nasion.pipeline.errors import NasionError
 
+# An event that is older than this when it is sent says nothing of who is there now.
+LIVE_WITHIN_S = 10
+
 
 class RefusedEventError(NasionError):
     """The receiver will never take this one event. It is reported and skipped."""
@@ -38,6 +41,10 @@ class Sink(ABC):
     @abstractmethod
     def send(self, event: Event, event_id: str) -> None:
         """Return once the receiver has the event, within 20 seconds. `event_id` is the same on every attempt."""
+
+    def send_past(self, event: Event, event_id: str) -> None:
+        """As `send`, for an event that does not say who is there now: it is late or not live, or its visit is over."""
+        self.send(event, event_id)
 
     def keep_alive(self, station_answers: bool) -> None:  # noqa: B027
         """Called about once a second. Raise if the connection has been lost."""

@@ -129,12 +129,14 @@ def test_a_webhook_checks_the_certificate_and_gives_up_on_a_silent_receiver(tmp_
     server.stop()
 
 
-def test_only_a_fresh_live_event_says_who_is_there_and_nothing_retained_holds_a_name(broker, tmp_path):
+def test_only_a_fresh_live_event_says_who_is_there_and_nothing_retained_holds_a_name(broker, runner_for, tmp_path):
     heard = broker.subscribe()
     sink = sink_of(broker.table, tmp_path)
     sink.keep_alive(station_answers=True)
-    for event in seen(), seen(age_s=60), seen("backlog"), seen("replay"), PersonChanged("forgotten", "id", "root"):
-        sink.send(event, "1")
+    runner = runner_for(broker.table)
+    events = seen(), seen(age_s=60), seen("backlog"), seen("replay"), PersonChanged("forgotten", "id", "root")
+    for event in events:
+        runner._deliver(sink, event, "1")
     sink.close()
     until(lambda: heard and heard[-1].payload == b"offline")
     config, *messages = heard
@@ -150,6 +152,32 @@ def test_only_a_fresh_live_event_says_who_is_there_and_nothing_retained_holds_a_
     retained = broker.subscribe()
     until(lambda: len(retained) == 2)
     assert {message.topic for message in retained} == {config.topic, "nasion/status"}
+
+
+def test_a_visit_that_is_over_is_not_sent_as_somebody_who_is_there_now(station, broker, runner_for, monkeypatch):
+    monkeypatch.setattr("nasion.daemon.sinks.runner.LIVE_WITHIN_S", 600)
+    heard = broker.subscribe()
+    runner = runner_for(broker.table | {"sources": ["over"]})
+    with station.camera("over") as camera:
+        for take in range(4):
+            camera.show(laser_scan(1, take=take))
+    step_until(runner, camera.visits(1)[-1].seq)
+    until(lambda: any(message.topic == "nasion/now/over" and b"left" in message.payload for message in heard))
+    topics = [message.topic for message in heard if "/over" in message.topic]
+    assert "nasion/past/over/identified" in topics
+    assert [topic for topic in topics if "/past/" not in topic][-2:] == ["nasion/live/over/left", "nasion/now/over"]
+    assert not any(b"recognised" in message.payload for message in heard if "/now/" in message.topic)
+
+
+def test_a_sink_with_a_damaged_bookmark_repeats_its_own_events_and_loses_none(station, web, runner_for, tmp_path):
+    table = {"kind": "webhook", "url": web.url}
+    reject(station, "before")
+    runner = runner_for(table)
+    step_until(runner, reject(station, "sent").seq)
+    waiting = reject(station, "waiting")
+    (tmp_path / "bookmark.json").write_bytes(bytes(40))
+    step_until(runner_for(table), waiting.seq)
+    assert [event["source"] for event in web.events] == ["sent", "sent", "waiting"]
 
 
 def test_a_wrong_password_or_a_lost_broker_is_a_problem_that_shows_no_secret(broker, tmp_path, monkeypatch):
