@@ -6,17 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
-from nasion.daemon.protocol.frames import Frame, scan_of
+from nasion.daemon.protocol.frames import scan_of
 from nasion.daemon.protocol.sittings import OpenSitting, Participant, Shot, Study, StudyScan
-from nasion.daemon.protocol.wire import decode
-from nasion.daemon.storage.sittings import Sitting, SittingStore
+from nasion.daemon.storage.sittings import Sitting, SittingStore, read_frame
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.names import name_key, spreadsheet_text
 from nasion.pipeline.scan import Scan
-from nasion.pipeline.support.files import file_errors, natural_key
+from nasion.pipeline.support.files import natural_key
+from nasion.pipeline.support.storage import DamageError
 
 
 @dataclass(frozen=True)
@@ -41,26 +39,27 @@ def missing_shots(shots: Sequence[Shot], scans: Sequence[StudyScan]) -> list[str
     return [shot.name for shot in shots if shot.name not in taken]
 
 
-def next_shot(shots: Sequence[Shot], sitting: Sitting, scans: Sequence[StudyScan]) -> Shot | None:
+def next_shot(shots: Sequence[Shot], retake: str | None, scans: Sequence[StudyScan]) -> Shot | None:
     """The shot that is to be taken again, or else the first that is missing."""
     by_name = {shot.name: shot for shot in shots}
-    return next((by_name[name] for name in (sitting.retake, *missing_shots(shots, scans)) if name in by_name), None)
+    return next((by_name[name] for name in (retake, *missing_shots(shots, scans)) if name in by_name), None)
 
 
 def make_study(
     shots: Sequence[Shot],
     names: Mapping[str, str],
-    sittings: Mapping[str, Sitting],
+    sittings: Sequence[Sitting],
     scans: Mapping[str, Sequence[StudyScan]],
 ) -> Study:
-    """Join the open sittings, by source, and the scans, by person id, with the gallery's names."""
+    """Join the open sittings and the scans, by person id, with the gallery's names."""
     open_sittings = []
-    for source_id, sitting in sittings.items():
+    sittings = [sitting for sitting in sittings if sitting.ended_at is None]
+    for sitting in sittings:
         name = names.get(sitting.person_id or "", sitting.new_name or "")
-        shot = next_shot(shots, sitting, scans.get(sitting.person_id or "", []))
+        shot = next_shot(shots, sitting.retake, scans.get(sitting.person_id or "", []))
         due = shot.name if shot else None
-        open_sittings.append(OpenSitting(source_id, name, sitting.person_id, sitting.started_at, due))
-    scans = {**{sitting.person_id: () for sitting in sittings.values() if sitting.person_id}, **scans}
+        open_sittings.append(OpenSitting(sitting.source_id, name, sitting.person_id, sitting.started_at, due))
+    scans = {**{sitting.person_id: () for sitting in sittings if sitting.person_id}, **scans}
     participants = [
         Participant(person_id, names[person_id], current_scans(own), missing_shots(shots, own))
         for person_id, own in scans.items()
@@ -71,14 +70,17 @@ def make_study(
 
 
 def stored_study(state: StateFolder, shots: Sequence[Shot]) -> Study:
-    """The study in a state folder, whether or not its station is running."""
+    """The study in a state folder, whether or not its station is running. Without `shots` it has those last used."""
     store = SittingStore(state)
     scans = store.scans()
+    if store.damage:
+        raise DamageError(min(store.damage.values()))
+    listed = store.read_list()
     names: dict[str, str] = {}
-    if scans or store.open_sittings():
+    if scans or listed.sittings:
         with Gallery(state.gallery) as gallery:
             names = gallery.names()
-    return make_study(shots, names, store.open_sittings(), scans)
+    return make_study(shots or listed.shots, names, listed.sittings, scans)
 
 
 def study_table(study: Study) -> list[list[str]]:
@@ -110,6 +112,4 @@ def study_scans(state: StateFolder) -> list[KeptScan]:
 
 def read_kept_scan(path: Path) -> Scan:
     """Read a `KeptScan.path` as the station's worker read it."""
-    with file_errors(path):
-        data = path.read_bytes()
-    return scan_of(*decode(msgspec.json.Decoder(Frame), data))
+    return scan_of(*read_frame(path))

@@ -55,7 +55,7 @@ class Housekeeping:
         journal = self._core.journal
         advice = "cannot be read: erase it, or restore a backup"
         events = [f"event {seq} is damaged in {journal.file} and {advice}" for seq in sorted(journal.damaged)[:10]]
-        return [*self._gallery_damage[:10], *events]
+        return [*self._gallery_damage[:10], *events, *self._core.sittings.problems()[:10]]
 
     def run(self) -> None:
         now = time.monotonic()
@@ -191,6 +191,7 @@ class Housekeeping:
             self._files_due_at = now + _LOOK_AT_FILES_EVERY_S
             self._gallery_damage = gallery.damage()
             clear_scratch(self._core.state)
+            self._core.sittings.expire()
 
     def _new_retention(self) -> Retention:
         limits = self._core.settings.journal

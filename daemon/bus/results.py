@@ -36,7 +36,7 @@ class ResultMaker:
         if queues:
             self._housekeeping.follow_gallery_if_written()
         for queue in queues:
-            while task := queue.next_analysed():
+            while task := self._next_task(queue):
                 try:
                     self._conclude(queue, task)
                 except Exception as error:
@@ -58,7 +58,7 @@ class ResultMaker:
         if any(face.has_picture for face in task.faces) and not pretrained.is_available():
             pretrained.fetch_in_background()
         seq = core.committer.next_seq
-        sitting = self._sitting_of(task)
+        sitting = core.sittings.sitting_of(task)
         made = self._result_of(task, seq, sitting)
         if made is None:
             task.state = TaskState.WAITING
@@ -70,8 +70,7 @@ class ResultMaker:
             self._answer_trial(task, result, may_be_kept)
             return
         result = before_forgetting.screened(result)
-        if sitting:
-            result = core.sittings.judge(result, task.faces, task.data, seq)
+        result = core.sittings.judge(result, task, sitting, seq)
         task.state = TaskState.CONCLUDED
         core.committer.add_frame(ConcludedFrame(queue, task, result, tracked.events, may_be_kept))
         if may_be_kept and frame.tracked and not task.may_be_repeat and result.origin == "live":
@@ -125,12 +124,15 @@ class ResultMaker:
         is_decided = any(face.identity and face.identity.decision != "undecided" for face in faces)
         return Check(expected, passed, seen_person_id=seen) if is_decided or seen else None
 
-    def _sitting_of(self, task: Task) -> Sitting | None:
-        """The sitting during which the scan was made. It may have waited since then, as over a restart."""
-        sitting = self._core.sittings.sitting_at(task.frame.source_id)
-        if sitting is None or task.requester or task.is_stream or task.frame.origin == "replay":
-            return None
-        return sitting if task.made_at >= sitting.started_at else None
+    def _next_task(self, queue: SourceQueue) -> Task | None:
+        """A sitting's scans go in the order in which they were made, since that order says which shot each is."""
+        sittings = self._core.sittings
+        task = queue.next_analysed()
+        if task is None or sittings.sitting_of(task) is None:
+            return task
+        unconcluded = (other for other in queue.tasks.values() if other.state is not TaskState.CONCLUDED)
+        oldest = min(filter(sittings.sitting_of, unconcluded), key=lambda other: other.made_at)
+        return oldest if oldest.state is TaskState.ANALYSED else None
 
     def _answer_trial(self, task: Task, result: Result, may_be_kept: bool) -> None:
         assert task.requester is not None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from nasion.daemon.protocol.events import Event, Result
 from nasion.daemon.protocol.maintenance import Erase
+from nasion.daemon.protocol.sittings import StudyScan
 from nasion.daemon.storage.journal import Journal
 from nasion.daemon.storage.removals import Erasure, Removals, add_removals, read_removals
 from nasion.daemon.storage.sittings import SittingStore
@@ -29,10 +30,12 @@ def record_erasure(state: StateFolder, journal: Journal, request: Erase) -> int:
     bounds = f"{'+' if by_time else ''}seq BETWEEN ? AND ? AND {'' if by_time else '+'}time BETWEEN ? AND ?"
     query = f"SELECT count(*), min(seq), max(seq), min(time), max(time) FROM events WHERE {bounds}"
     ((count, lowest, highest, earliest, latest),) = journal.rows(query, first, last, since, until)
-    if not by_time:
-        # A sitting keeps a scan for longer than the journal keeps its result.
-        with file_errors(state.path):
-            SittingStore(state).erase(range(first, last + 1))
+
+    def is_erased_without_result(scan: StudyScan) -> bool:
+        """A sitting keeps a scan for longer than the journal keeps its result."""
+        return first <= scan.seq <= last and since <= scan.made_at <= until and journal.event(scan.seq) is None
+
+    SittingStore(state).erase(is_erased_without_result)
     if not count:
         return 0
     at = max([time.time(), *(math.nextafter(e.at, math.inf) for e in read_removals(state.removals).erasures)])
@@ -63,7 +66,7 @@ def _delete_scans(state: StateFolder, events: list[Event]) -> None:
         (state.recent / str(event.seq)).unlink(missing_ok=True)
     results = [event for event in events if isinstance(event, Result)]
     if kept := {result.seq for result in results if result.sitting}:
-        SittingStore(state).erase(kept)
+        SittingStore(state).erase(lambda scan: scan.seq in kept)
     if rejected := {(result.source_id, result.frame_id) for result in results if result.error}:
         for copy in state.spool.glob("*/rejected/*"):
             if (copy.parents[1].name, copy.name) in rejected:

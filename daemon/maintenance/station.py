@@ -70,6 +70,8 @@ class Maintenance:
                 return Done
             case Erase():
                 count = record_erasure(self._state, self._journal, request)
+                if self._memory:
+                    self._memory.after_erasure()
                 return lambda: Counted(count)
             case Restore():
                 self._restore(request)
@@ -140,7 +142,7 @@ class Maintenance:
         person_ids = {one.person_id for one in due}
         spellings = [one.spellings for one in due if one.spellings]
         names = ForgottenNames(spellings, lambda: self._gallery.names().values())
-        self._left_in_spool = forgetting.delete_scans(self._state, person_ids, names)
+        self._left_in_spool = forgetting.delete_scans(self._state, person_ids, names, spellings)
         if self._memory:
             self._memory.after_forgetting()
         for person_id in person_ids:

@@ -51,6 +51,7 @@ class StudyScan(msgspec.Struct, frozen=True):
     file: Annotated[str, doc("Its result's `source`")]
     captured_at: Annotated[float, doc("Seconds since 1970")]
     confirmed: Annotated[bool, doc("False if the pose showed too little to recognise the participant")]
+    made_at: Annotated[float, doc("When it was made by the station's clock, in seconds since 1970")]
 
 
 class Participant(msgspec.Struct, frozen=True):

@@ -29,7 +29,10 @@ def start(name: str, source_id: str | None, address: Address) -> None:
     """Check every later scan against the participant NAME, who is enrolled from their first good scan if new."""
     with running_station(address) as client:
         source_id = source_id or only_source(client)
-        _print_sitting(client.ask(StartSitting(source_id, name, operator())), source_id)
+        before = client.ask(GetStudy())
+        study = client.ask(StartSitting(source_id, name, operator()))
+    _print_ending(before, source_id)
+    _print_sitting(study, source_id)
 
 
 @sitting.command()
@@ -52,10 +55,7 @@ def end(source_id: str | None, address: Address) -> None:
         source_id = source_id or _only_sitting(client)
         study = client.ask(GetStudy())
         client.ask(EndSitting(source_id))
-    for ended in (each for each in study.sittings if each.source_id == source_id):
-        own = (each.missing for each in study.participants if each.person_id == ended.person_id)
-        missing = next(own, [shot.name for shot in study.shots])
-        print_lines([f"Ended the sitting of {ended.participant}.", *(f"  missing: {shot}" for shot in missing)])
+    _print_ending(study, source_id)
 
 
 @sitting.command()
@@ -83,6 +83,14 @@ def _only_sitting(client: Client) -> str:
     return sittings[0].source_id if len(sittings) == 1 else only_source(client)
 
 
+def _print_ending(study: Study, source_id: str) -> None:
+    """Say which shots the sitting that was open at a source has left missing."""
+    for ended in (each for each in study.sittings if each.source_id == source_id):
+        own = (each.missing for each in study.participants if each.person_id == ended.person_id)
+        missing = next(own, [shot.name for shot in study.shots])
+        print_lines([f"Ended the sitting of {ended.participant}.", *(f"  missing: {shot}" for shot in missing)])
+
+
 def _print_sitting(study: Study, source_id: str) -> None:
     print_lines(_sitting_line(each) for each in study.sittings if each.source_id == source_id)
 
@@ -90,4 +98,4 @@ def _print_sitting(study: Study, source_id: str) -> None:
 def _sitting_line(sitting: OpenSitting) -> str:
     new = "" if sitting.person_id else ", who is enrolled from their first good scan"
     shot = f" Next shot: {sitting.next_shot}." if sitting.next_shot else ""
-    return f"{sitting.source_id} is scanning {sitting.participant}{new}.{shot}"
+    return f'The source "{sitting.source_id}" is scanning {sitting.participant}{new}.{shot}'
