@@ -20,7 +20,7 @@ from nasion.daemon.client.connection import Client
 from nasion.daemon.client.sender import Sender
 from nasion.daemon.launch import launched
 from nasion.daemon.protocol.events import Methods, Result
-from nasion.daemon.recording.playlist import Cue, Playlist, Selection, frame_message
+from nasion.daemon.recording.playlist import Playlist, PlaylistItem, Selection, frame_message
 from nasion.daemon.recording.reader import open_recording
 from nasion.daemon.recording.writer import RecordingWriter
 from nasion.daemon.settings.model import Settings
@@ -63,7 +63,7 @@ def command(*arguments):
 
 
 def the_file(kind, captures, file):
-    messages = [frame_message(Cue(0, 0, "bench", capture)) for capture in captures]
+    messages = [frame_message(PlaylistItem(0, 0, "bench", capture)) for capture in captures]
     result, frames = Result("", None, [], "bench", "", "live", Methods(), 1e9, 1e9, 0), len(captures)
 
     def write():
@@ -89,7 +89,7 @@ def the_file(kind, captures, file):
     measure("read", kind, frames, lambda: sum(1 for _ in open_recording(file)))
     measure("read with mcap", kind, frames, read_plainly)
     last = Selection(start_s=(frames - 1.5) / 30)
-    measure("seek to the last frame", kind, 1, lambda: Playlist([file], last, ReadOptions()).cues())
+    measure("seek to the last frame", kind, 1, lambda: Playlist([file], last, ReadOptions()).items())
     file.unlink()
     file.with_suffix(".plain").unlink()
 

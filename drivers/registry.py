@@ -7,9 +7,11 @@ GROUP = "nasion.drivers"
 
 
 def driver_names() -> list[str]:
+    """The names of the installed drivers."""
     return plug_in_names(GROUP)
 
 
 def load_driver(name: str) -> type[Source]:
+    """The `Source` class of the driver with this name."""
     driver: type[Source] = load_plug_in(GROUP, name, "driver")
     return driver

@@ -69,7 +69,7 @@ class RangeImage(ShownAsPicture):
         return np.stack([number[corner][joined] for corner in corners], axis=1)
 
     def triangles(self, longest_step_mm: float = 15.0) -> Ints:
-        """`quads()` cut in two, (2m, 3)."""
+        """The surface as triangles (2m, 3): each of the `quads()`, cut in two."""
         return self.quads(longest_step_mm)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
 
     def window(self, centre: Floats, radius_mm: float) -> "RangeImage":

@@ -38,7 +38,7 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 
 
 def rate_option(command: Command) -> Command:
-    """Gives the command `false_accept_rate`."""
+    """Add `--false-accept-rate`, which the command receives as `false_accept_rate`."""
     from nasion.pipeline.gallery.identifier import FALSE_ACCEPT_RATE
 
     return click.option(
@@ -61,7 +61,7 @@ def _checked_units(_context: click.Context, _option: click.Parameter, units: str
 
 
 def reading_options(command: Command) -> Command:
-    """Gives the command `reading`, a `ReadOptions`."""
+    """Add the options that say how scans are read. The command receives them as `reading`, a `ReadOptions`."""
 
     @click.option(
         "--units",
@@ -89,7 +89,7 @@ def reading_options(command: Command) -> Command:
 
 
 def many_file_options(command: Command) -> Command:
-    """Gives the command `batch`, a `BatchOptions`."""
+    """Add `--jobs`, `--scheduler` and `--resume`. The command receives them as `batch`, a `BatchOptions`."""
 
     @click.option("--jobs", "-j", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: all]")
     @click.option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster with this scheduler.")

@@ -7,7 +7,7 @@ import msgspec
 from nasion.daemon.cli.output import counted, face_lines, print_json, print_lines, warning_lines
 from nasion.daemon.protocol.events import Result
 from nasion.daemon.recording.compare import Scores, changes, scores
-from nasion.daemon.recording.playlist import FILES_SOURCE_ID, Cue
+from nasion.daemon.recording.playlist import FILES_SOURCE_ID, PlaylistItem
 
 
 class ReplayPrinter:
@@ -22,15 +22,15 @@ class ReplayPrinter:
         self.rejected = 0
         self._counts = Counter[str]()
 
-    def show(self, cue: Cue, result: Result) -> None:
+    def show(self, item: PlaylistItem, result: Result) -> None:
         self.frames += 1
         self.rejected += result.error is not None
-        minutes, seconds = divmod(round(cue.position_s, 2), 60)
-        is_file = cue.source_id == FILES_SOURCE_ID and cue.recorded is None
-        name = result.source if is_file else f"{cue.source_id}/{result.source}"
+        minutes, seconds = divmod(round(item.position_s, 2), 60)
+        is_file = item.source_id == FILES_SOURCE_ID and item.recorded is None
+        name = result.source if is_file else f"{item.source_id}/{result.source}"
         heading = f"{minutes:3.0f}:{seconds:05.2f}  {name}"
-        if self._compare and cue.recorded:
-            self._show_comparison(heading, cue.recorded, result)
+        if self._compare and item.recorded:
+            self._show_comparison(heading, item.recorded, result)
             return
         decisions: list[str] = [face.identity.decision for face in result.faces if face.identity]
         self._counts.update(decisions or ["rejected" if result.error else "no face"])

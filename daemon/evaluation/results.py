@@ -76,6 +76,7 @@ class Evaluation:
 
 
 def rates_summary(rates: Rates) -> dict[str, Any]:
+    """Error rates as plain values, for JSON."""
     return {
         "genuine_trials": rates.genuine_trials,
         "impostor_trials": rates.impostor_trials,
@@ -92,10 +93,12 @@ def percent(share: float) -> str:
 
 
 def rate_percent(rate: float) -> str:
+    """A false-accept rate as a percentage with two significant digits."""
     return f"{np.format_float_positional(rate * 100, 2, fractional=False, trim='-')}%"
 
 
 def interval(estimate: Estimate) -> str:
+    """An estimate's 95% interval as text, in percent."""
     return f"{percent(estimate.low)[:-1]}–{percent(estimate.high)}"
 
 

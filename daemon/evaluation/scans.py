@@ -20,6 +20,7 @@ def analyse_scans(job: FindFaces, scans: Sequence[LabelledScan], batch: BatchOpt
 
 
 def best_face(file: FileResult[Found]) -> DescribedFace | None:
+    """The face that a scan is evaluated by, or None if the scan was refused or shows none."""
     return file.value.faces[0] if file.value and file.value.faces else None
 
 

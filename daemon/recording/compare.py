@@ -18,7 +18,7 @@ SCORE_STEP = 0.1
 Kind = Literal["rejection", "face_lost", "face_found", "identity", "score", "landmarks", "pose", "advice"]
 
 
-class Difference(Struct, frozen=True):
+class ResultChange(Struct, frozen=True):
     """One change, by kind and in words."""
 
     kind: Kind
@@ -34,16 +34,16 @@ class Scores(Struct, frozen=True):
     now: float | None
 
 
-def changes(before: Result, after: Result) -> list[Difference]:
+def changes(before: Result, after: Result) -> list[ResultChange]:
     """The differences that matter. Times, the numbers of results and tracks, and a rejection's wording do not."""
     if (before.error is None) != (after.error is None):
         text = f"now rejected: {after.error}" if after.error else f"now read; it was rejected: {before.error}"
-        return [Difference("rejection", text)]
+        return [ResultChange("rejection", text)]
     pairs, lost, found = _paired_faces(before, after)
     same_method = before.methods.verification == after.methods.verification
     listed = [change for old, new in pairs for change in _face_changes(old, new, same_method)]
-    listed += [Difference("face_lost", f"a face is no longer found ({_verdict(face.identity)})") for face in lost]
-    return listed + [Difference("face_found", f"a new face is found ({_verdict(face.identity)})") for face in found]
+    listed += [ResultChange("face_lost", f"a face is no longer found ({_verdict(face.identity)})") for face in lost]
+    return listed + [ResultChange("face_found", f"a new face is found ({_verdict(face.identity)})") for face in found]
 
 
 def scores(before: Result, after: Result) -> list[Scores]:
@@ -76,31 +76,31 @@ def _score_of(person: Candidate, candidates: list[Candidate]) -> float | None:
     return next((c.score for c in candidates if c.person_id == person.person_id or c.person == person.person), None)
 
 
-def _face_changes(old: FaceReport, new: FaceReport, scores_compare: bool) -> Iterator[Difference]:
+def _face_changes(old: FaceReport, new: FaceReport, scores_compare: bool) -> Iterator[ResultChange]:
     if old.identity and new.identity:
         yield from _identity_changes(old.identity, new.identity, scores_compare)
     shared = old.landmarks.keys() & new.landmarks.keys()
     moved_mm, name = max((math.dist(old.landmarks[name], new.landmarks[name]), name) for name in shared)
     if moved_mm > MOVED_MM:
-        yield Difference("landmarks", f"{name} moved by {moved_mm:.1f} mm")
+        yield ResultChange("landmarks", f"{name} moved by {moved_mm:.1f} mm")
     turns = {axis: getattr(new.pose, axis) - getattr(old.pose, axis) for axis in ("yaw", "pitch", "roll")}
     degrees, axis = max((abs(math.remainder(turn, 360)), axis) for axis, turn in turns.items())
     if degrees > TURNED_DEGREES:
-        yield Difference("pose", f"{axis} differs by {degrees:.1f}°")
+        yield ResultChange("pose", f"{axis} differs by {degrees:.1f}°")
     if old.quality.advice != new.quality.advice:
         was, now = (", ".join(face.quality.advice) or "none" for face in (old, new))
-        yield Difference("advice", f"advice: {was} → {now}")
+        yield ResultChange("advice", f"advice: {was} → {now}")
 
 
-def _identity_changes(old: Identity, new: Identity, scores_compare: bool) -> Iterator[Difference]:
+def _identity_changes(old: Identity, new: Identity, scores_compare: bool) -> Iterator[ResultChange]:
     """A person is the same by id, as after a renaming, or by name, as in a gallery that was enrolled afresh."""
     if old.decision != new.decision or (old.person_id != new.person_id and old.person != new.person):
-        yield Difference("identity", f"{_verdict(old)} → {_verdict(new)}")
+        yield ResultChange("identity", f"{_verdict(old)} → {_verdict(new)}")
     elif scores_compare and old.candidates:
         best = old.candidates[0]
         score = _score_of(best, new.candidates)
         if score is not None and abs(score - best.score) > SCORE_STEP:
-            yield Difference("score", f"score for {best.person}: {best.score:.2f} → {score:.2f}")
+            yield ResultChange("score", f"score for {best.person}: {best.score:.2f} → {score:.2f}")
 
 
 def _apart_mm(old: FaceReport, new: FaceReport) -> float:

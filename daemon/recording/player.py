@@ -1,4 +1,4 @@
-"""Sending cues to a station on time, and collecting their results in the order that they were sent."""
+"""Sending a playlist's frames to a station on time, and collecting their results in the order that they were sent."""
 
 import math
 import queue
@@ -16,7 +16,7 @@ from nasion.daemon.client.cursor import Gap
 from nasion.daemon.client.follower import JournalFollower
 from nasion.daemon.client.sender import Sender
 from nasion.daemon.protocol.events import Result
-from nasion.daemon.recording.playlist import Cue
+from nasion.daemon.recording.playlist import PlaylistItem
 from nasion.drivers.capture import Unreadable
 from nasion.pipeline.errors import NasionError
 
@@ -38,20 +38,20 @@ class Pace:
 
 
 class Player:
-    """Plays cues to a station. Iterate over it for each cue with its new result.
+    """Plays a playlist's items to a station. Iterate over it for each item with its new result.
 
-    A `shared` station has sources of its own, so the cues' sources get the prefix `replay.` there.
+    A `shared` station has sources of its own, so the items' sources get the prefix `replay.` there.
     """
 
-    def __init__(self, address: Address, cues: Iterable[Cue], pace: Pace, shared: bool) -> None:
+    def __init__(self, address: Address, items: Iterable[PlaylistItem], pace: Pace, shared: bool) -> None:
         self._address = address
-        self._cues = cues
+        self._items = items
         self._pace = pace
         self._shared = shared
         self._prefix = f"replay-{uuid.uuid4().hex}-" if shared else "replay-"
         self._client = Client(address, "subscriber")
         self._senders: dict[str, Sender] = {}
-        self._sent: queue.Queue[tuple[Cue, Sender] | BaseException | None] = queue.Queue(MOST_UNDER_WAY)
+        self._sent: queue.Queue[tuple[PlaylistItem, Sender] | BaseException | None] = queue.Queue(MOST_UNDER_WAY)
         self._results: dict[str, Result] = {}
         self._settled: set[str] = set()
         self._closing = threading.Event()
@@ -73,7 +73,7 @@ class Player:
             sender.close()
         self._client.close()
 
-    def __iter__(self) -> Iterator[tuple[Cue, Result]]:
+    def __iter__(self) -> Iterator[tuple[PlaylistItem, Result]]:
         while (sent := self._sent.get()) is not None:
             if isinstance(sent, BaseException):
                 raise sent
@@ -111,37 +111,37 @@ class Player:
         try:
             due = time.monotonic()
             position_s = None
-            for number, cue in enumerate(self._cues, 1):
-                pause_s = 0 if position_s is None else self._pace.pause_s(position_s, cue.position_s)
+            for number, item in enumerate(self._items, 1):
+                pause_s = 0 if position_s is None else self._pace.pause_s(position_s, item.position_s)
                 # At most a second of a delay is made up for, so that frames do not come in a rush after it.
                 due = max(due + pause_s, time.monotonic() - 1)
-                position_s = cue.position_s
+                position_s = item.position_s
                 if self._closing.wait(due - time.monotonic()):
                     return
-                self._send(replace(cue, capture=replace(cue.capture, frame_id=f"{self._prefix}{number}")))
+                self._send(replace(item, capture=replace(item.capture, frame_id=f"{self._prefix}{number}")))
             self._pass_on(None)
         except BaseException as error:
             self._pass_on(error)
 
-    def _send(self, cue: Cue) -> None:
-        source_id = f"replay.{cue.source_id}"[:64] if self._shared else cue.source_id
+    def _send(self, item: PlaylistItem) -> None:
+        source_id = f"replay.{item.source_id}"[:64] if self._shared else item.source_id
         if source_id not in self._senders:
             self._senders[source_id] = Sender(self._address, source_id)
         sender = self._senders[source_id]
-        sender.mirrored = cue.mirrored
-        sender.pictures = cue.pictures
-        capture = cue.capture
+        sender.mirrored = item.mirrored
+        sender.pictures = item.pictures
+        capture = item.capture
         while not self._closing.is_set():
             try:
                 if sender.send(capture, _WAIT_S):
-                    self._pass_on((replace(cue, capture=capture), sender))
+                    self._pass_on((replace(item, capture=capture), sender))
                     return
             except NasionError as error:
                 if isinstance(capture.content, Unreadable):
                     raise
                 capture = replace(capture, content=Unreadable(str(error)))
 
-    def _pass_on(self, item: tuple[Cue, Sender] | BaseException | None) -> None:
+    def _pass_on(self, item: tuple[PlaylistItem, Sender] | BaseException | None) -> None:
         while not self._closing.is_set():
             with suppress(queue.Full):
                 return self._sent.put(item, timeout=_WAIT_S)

@@ -28,7 +28,7 @@ FILES_SOURCE_ID = "files"
 
 
 @dataclass(frozen=True)
-class Cue:
+class PlaylistItem:
     """A frame to play, `position_s` into the replay.
 
     `at` is when it first came, and `recorded` the result that it got then. `mirrored` and `pictures` are as in `Frame`.
@@ -69,7 +69,7 @@ class _Piece:
     start_s: float
     end_s: float
     frames: int
-    load: Callable[[], Iterable[Cue]]
+    load: Callable[[], Iterable[PlaylistItem]]
 
 
 class Playlist:
@@ -108,7 +108,7 @@ class Playlist:
         """An upper bound on the number of frames in one round."""
         return sum(piece.frames for piece in self._pieces)
 
-    def cues(self, rounds: int | None = 1) -> Iterator[Cue]:
+    def items(self, rounds: int | None = 1) -> Iterator[PlaylistItem]:
         """The frames, that many times over or with None for ever. Refuses at once if there is nothing to play."""
         first_round = self.one_round()
         if (first := next(first_round, None)) is None:
@@ -117,22 +117,22 @@ class Playlist:
             raise NasionError("; ".join(self.faults) or nothing)
         return itertools.chain([first], first_round, self._later_rounds(rounds))
 
-    def _later_rounds(self, rounds: int | None) -> Iterator[Cue]:
+    def _later_rounds(self, rounds: int | None) -> Iterator[PlaylistItem]:
         for _ in itertools.count(1) if rounds is None else range(1, rounds):
-            cue = None
-            for cue in self.one_round():
-                yield cue
-            if cue is None:
+            item = None
+            for item in self.one_round():
+                yield item
+            if item is None:
                 return
 
-    def one_round(self) -> Iterator[Cue]:
+    def one_round(self) -> Iterator[PlaylistItem]:
         """The selected frames, once. A part that cannot be read is added to `faults`."""
         chosen = self._selection
         for piece in self._pieces:
             try:
-                for cue in itertools.takewhile(lambda cue: cue.position_s <= chosen.end_s, piece.load()):
-                    if cue.position_s >= chosen.start_s and (not chosen.sources or cue.source_id in chosen.sources):
-                        yield cue
+                for item in itertools.takewhile(lambda item: item.position_s <= chosen.end_s, piece.load()):
+                    if item.position_s >= chosen.start_s and (not chosen.sources or item.source_id in chosen.sources):
+                        yield item
             except NasionError as error:
                 if str(error) not in self.faults:
                     self.faults.append(str(error))
@@ -167,7 +167,7 @@ class Playlist:
         for chunk in recording.chunks:
             start_s = self._place(chunk.first_at, chunk.last_at)
             end_s = start_s + max(chunk.last_at - chunk.first_at, 0)
-            self._pieces.append(_Piece(start_s, end_s, chunk.frames, partial(self._recorded_cues, chunk, start_s)))
+            self._pieces.append(_Piece(start_s, end_s, chunk.frames, partial(self._recorded_items, chunk, start_s)))
 
     def _add_foreign(self, recording: ForeignRecording) -> None:
         self.has_foreign_recordings = True
@@ -175,7 +175,7 @@ class Playlist:
         # Its frames' times are not known until it is played, so it starts where the last piece ends.
         start_s = self._pieces[-1].end_s if self._pieces else 0.0
         self._last_at = math.inf
-        load = partial(self._foreign_cues, recording, start_s)
+        load = partial(self._foreign_items, recording, start_s)
         self._pieces.append(_Piece(start_s, start_s + recording.duration_s, recording.frames, load))
 
     def _add_file(self, path: Path) -> None:
@@ -191,7 +191,7 @@ class Playlist:
             self._stream_frames += 1
         self.has_scan_files = True
         position_s = self._place(at, at)
-        self._pieces.append(_Piece(position_s, position_s, 1, partial(self._file_cues, path, at, position_s)))
+        self._pieces.append(_Piece(position_s, position_s, 1, partial(self._file_items, path, at, position_s)))
 
     def _place(self, first_at: float, last_at: float) -> float:
         """Work out where a piece starts in the replay. One that is older than the last follows without a pause."""
@@ -199,26 +199,26 @@ class Playlist:
         self._last_at = last_at
         return position_s
 
-    def _cue(self, at: float, position_s: float, source_id: str, capture: Capture) -> Cue:
-        return Cue(at, position_s, source_id, capture, None, self._reading.mirrored, self._reading.pictures)
+    def _item(self, at: float, position_s: float, source_id: str, capture: Capture) -> PlaylistItem:
+        return PlaylistItem(at, position_s, source_id, capture, None, self._reading.mirrored, self._reading.pictures)
 
-    def _file_cues(self, path: Path, at: float, position_s: float) -> list[Cue]:
+    def _file_items(self, path: Path, at: float, position_s: float) -> list[PlaylistItem]:
         reading = self._reading
         content = load_scan_file(path, reading.units, reading.view, reading.intrinsics, reading.pictures)
         capture = Capture(content, str(path), captured_at=at, origin="replay", tracked=bool(self._stream_rate))
-        return [self._cue(at, position_s, FILES_SOURCE_ID, capture)]
+        return [self._item(at, position_s, FILES_SOURCE_ID, capture)]
 
-    def _foreign_cues(self, recording: ForeignRecording, start_s: float) -> Iterator[Cue]:
+    def _foreign_items(self, recording: ForeignRecording, start_s: float) -> Iterator[PlaylistItem]:
         first_at = None
         for source_id, capture in recording.captures():
             at = capture.captured_at
             first_at = at if first_at is None else first_at
-            yield self._cue(at, start_s + min(max(at - first_at, 0), recording.duration_s), source_id, capture)
+            yield self._item(at, start_s + min(max(at - first_at, 0), recording.duration_s), source_id, capture)
 
-    def _recorded_cues(self, chunk: ChunkPlace, start_s: float) -> Iterator[Cue]:
+    def _recorded_items(self, chunk: ChunkPlace, start_s: float) -> Iterator[PlaylistItem]:
         for recorded in chunk.load():
             frame = recorded.frame
-            yield Cue(
+            yield PlaylistItem(
                 recorded.at,
                 start_s + recorded.at - chunk.first_at,
                 frame.source_id,
@@ -229,9 +229,9 @@ class Playlist:
             )
 
 
-def frame_message(cue: Cue) -> bytes:
-    """The message from which a cue is recorded."""
-    return encode(*cue.packed())
+def frame_message(item: PlaylistItem) -> bytes:
+    """The message from which an item is recorded."""
+    return encode(*item.packed())
 
 
 def _start_of(recording: Recording | ForeignRecording) -> float:

@@ -31,11 +31,11 @@ def read_recording(path: Path | str) -> Iterator[RecordedScan]:
     damaged, `NasionError` is raised after the other parts have been given.
     """
     playlist = Playlist([Path(path)], Selection(), ReadOptions())
-    for cue in playlist.one_round():
+    for item in playlist.one_round():
         try:
-            scan = scan_of(*cue.packed())
+            scan = scan_of(*item.packed())
         except ScanError:
             continue
-        yield RecordedScan(scan, cue.capture.name, cue.source_id, cue.capture.captured_at, cue.recorded)
+        yield RecordedScan(scan, item.capture.name, item.source_id, item.capture.captured_at, item.recorded)
     if playlist.faults:
         raise NasionError("; ".join(playlist.faults))

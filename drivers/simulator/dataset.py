@@ -72,7 +72,10 @@ class Staging:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`scans` scans of each of the `people`, who are given by number and stand `together` at a time."""
+    """A set of simulated scans to write as files.
+
+    It has `scans` scans of each of the `people`, who are given by number and stand `together` at a time.
+    """
 
     people: range
     scans: int = 3

@@ -36,6 +36,7 @@ class Solid(NamedTuple):
 
 @cache
 def grid_triangles(rows: int, columns: int) -> Ints:
+    """The triangles that join a grid of points, which are numbered row by row."""
     number = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
     a, b, c, d = number[:-1, :-1], number[1:, :-1], number[1:, 1:], number[:-1, 1:]
     return np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)

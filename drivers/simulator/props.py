@@ -20,6 +20,7 @@ from nasion.pipeline.support.arrays import Floats, rigid
 
 
 def teeth(landmarks: Floats) -> list[Solid]:
+    """A row of teeth behind the lips, so that an open mouth is not empty."""
     corners = landmarks[[LANDMARKS.index("left_mouth"), LANDMARKS.index("right_mouth")]].mean(axis=0)
     return [blob((0, corners[1] + 1, corners[2] - 24), (26, 11, 24), Material.OBJECT, 0.8, 7)]
 
@@ -43,6 +44,7 @@ def tufts(rng: Generator) -> list[Solid]:
 
 
 def glasses(rng: Generator, landmarks: Floats) -> list[Solid]:
+    """A pair of glasses of random size, placed by the head's landmarks."""
     bridge = landmarks[LANDMARKS.index("nasion")] + (0, rng.uniform(-5, 2), rng.uniform(3, 9))
     width, height, rim = rng.uniform(23, 28), rng.uniform(14, 22), rng.uniform(0.8, 2.8)
     angle = np.linspace(0, 2 * np.pi, 17)
@@ -60,6 +62,7 @@ def glasses(rng: Generator, landmarks: Floats) -> list[Solid]:
 
 
 def hat(rng: Generator) -> list[Solid]:
+    """A hat of random size, which may have a peak."""
     rim = rng.uniform(58, 85)
     crown = blob((0, rim - 15, -120), (rng.uniform(88, 100), rng.uniform(95, 135), 115), Material.CLOTH, 0.85, 21)
     crown.points[:, 1] = np.maximum(crown.points[:, 1], rim + 0.2 * (crown.points[:, 2] + 20))
@@ -73,6 +76,7 @@ def hat(rng: Generator) -> list[Solid]:
 
 
 def scarf(rng: Generator) -> list[Solid]:
+    """Two turns of cloth around the neck, which may cover the chin."""
     thickness, top = rng.uniform(24, 40), rng.uniform(-85, -22)
     angle = np.linspace(0, 2 * np.pi, 40)
     path = np.stack([62 * np.sin(angle), top - thickness + 12 - 12 * np.cos(angle), 80 * np.cos(angle) - 108], 1)
@@ -107,6 +111,7 @@ def hand_at_face(rng: Generator) -> list[Solid]:
 
 
 def torso(rng: Generator) -> list[Solid]:
+    """A clothed chest with arms, below the head."""
     width, drop = rng.uniform(175, 235), rng.uniform(-12, 15)
     chest = blob((0, -420 + drop, -140), (width, 295, rng.uniform(100, 135)), Material.CLOTH, rng.uniform(0.7, 0.9), 33)
     parts = [crumpled(rng, chest, rng.uniform(1, 5), (rng.uniform(50, 140), rng.uniform(70, 200), 100))]

@@ -48,7 +48,10 @@ class MatchingData(GalleryDatabase):
         return {method: from_msgpack(packed, Calibration) for method, packed in stored if packed is not None}
 
     def set_calibration(self, method: str, calibration: Calibration | None, by: str = "") -> None:
-        """None goes back to the shipped model. A fitted model can describe people, so the old one is erased."""
+        """Store a method's calibration, or with None go back to the shipped model.
+
+        A fitted model can describe people, so the old one is erased.
+        """
         with self.transaction(write=True) as db:
             db.execute("DELETE FROM calibrations WHERE method = ?", (method,))
             if calibration is not None:

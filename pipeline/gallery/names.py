@@ -33,7 +33,7 @@ def clean_name(text: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Equal for two spellings of one name: case, spacing and Unicode form do not count."""
+    """The key by which names are compared. Case, spacing and Unicode form do not change it."""
     seen = name.translate(_STRAYS | dict.fromkeys(map(ord, _JOINERS)))
     return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", seen).casefold()).split())
 

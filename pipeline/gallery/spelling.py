@@ -48,7 +48,7 @@ class Spellings(Struct, frozen=True):
         return cls(salt, frozenset(map(len, forms)), {_digest(salt, form): kind for form, kind in forms.items()})
 
     def strength(self, form: str) -> Strength | None:
-        """None if this is none of the spellings."""
+        """How surely a written form points to this person, or None if it is not one of their spellings."""
         return self.digests.get(_digest(self.salt, form)) if len(form) in self.lengths else None
 
     def include(self, name: str) -> bool:
@@ -64,7 +64,10 @@ class ForgottenNames:
         self._longest = max((length for one in spellings for length in one.lengths), default=0)
 
     def are_in(self, file_name: str, shows_others: bool = False) -> bool:
-        """`shows_others` says that every face in the scan matched somebody who is still enrolled."""
+        """Whether a file name spells a forgotten person's name.
+
+        `shows_others` says that every face in the scan matched somebody who is still enrolled.
+        """
         return any(self._are_in(spelling, shows_others) for spelling in _transcriptions(file_name))
 
     def _are_in(self, file_name: str, shows_others: bool) -> bool:
@@ -113,7 +116,7 @@ def written_forms(name: str) -> set[str]:
     for spelling in _transcriptions(name):
         words = folded_words(spelling)
         orders = [words]
-        # Turned round, sim-01 would be found in take_01/sim-02.
+        # A name with digits keeps its word order. Reversed, sim-01 would be found in take_01/sim-02.
         if len(words) > 1 and not any(map(str.isdigit, spelling)):
             orders += [words[turn:] + words[:turn] for turn in range(1, len(words))]
             orders += [[words[0], words[-1]], [words[-1], words[0]]]

@@ -6,7 +6,7 @@ from nasion.pipeline.support.arrays import Floats
 
 
 def principal_components(vectors: Floats) -> tuple[Floats, Floats, Floats]:
-    """Of (m, n) vectors: the mean (n,), unit eigenvectors (k, n) and their variances (k,), largest first.
+    """The PCA of (m, n) vectors: their mean (n,), unit eigenvectors (k, n) and variances (k,), largest first.
 
     The eigenvectors come from the m × m products of the vectors, since there are fewer pictures than pixels.
     """

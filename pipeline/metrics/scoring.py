@@ -21,6 +21,7 @@ Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
 
 
 def no_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
+    """The default progress callback, which shows nothing."""
     return items
 
 

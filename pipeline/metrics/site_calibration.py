@@ -85,6 +85,7 @@ class Calibrator:
 
 
 def of_people(faces: Sequence[LabelledFace], people: set[str]) -> list[LabelledFace]:
+    """The faces that belong to these people."""
     return [(scan, face) for scan, face in faces if scan.person in people]
 
 

@@ -91,6 +91,7 @@ def searches(scans: Sequence[LabelledScan], enrolled_each: int = 1) -> Trials:
 
 
 def all_pairs(scans: Sequence[LabelledScan]) -> Trials:
+    """The trials that compare every scan once with every other."""
     _check_count(len(scans) * (len(scans) - 1) // 2)
     probe, reference = (numbers.astype(np.int32) for numbers in np.tril_indices(len(scans), -1))
     tags, description = [scan.tags for scan in scans], "Every scan is compared once with every other."

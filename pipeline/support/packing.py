@@ -13,10 +13,12 @@ _ARRAY = 1
 
 
 def to_msgpack(value: Any) -> bytes:
+    """Encode a value that may hold numpy arrays."""
     return msgspec.msgpack.encode(value, enc_hook=_pack_array)
 
 
 def from_msgpack(data: bytes, kind: type[Value]) -> Value:
+    """Decode what `to_msgpack` wrote as the type `kind`, or raise `NasionError`."""
     try:
         return msgspec.msgpack.decode(data, type=kind, ext_hook=_unpack_array, dec_hook=lambda _, array: array)
     except (msgspec.DecodeError, ValueError) as error:

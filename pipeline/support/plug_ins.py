@@ -7,6 +7,7 @@ from nasion.pipeline.errors import NasionError
 
 
 def plug_in_names(group: str) -> list[str]:
+    """The names that installed packages give in an entry-point group."""
     return sorted(entry_points(group=group).names)
 
 

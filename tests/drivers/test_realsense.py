@@ -235,7 +235,7 @@ def test_a_recording_brings_its_colour_pictures(tmp_path, suffix):
 
 def test_replay_takes_both_kinds_of_recording(tmp_path):
     for file in BAG, colour_camera().record(tmp_path / "a.db3", map(flat, (1, 2, 3)), map(red, (1, 2, 3))):
-        cues = list(Playlist([file], Selection(), ReadOptions()).cues())
-        assert [(cue.source_id, cue.capture.content.picture.pixels[0, 0, 0]) for cue in cues] == [
+        items = list(Playlist([file], Selection(), ReadOptions()).items())
+        assert [(item.source_id, item.capture.content.picture.pixels[0, 0, 0]) for item in items] == [
             ("realsense", number) for number in (1, 2, 3)
         ]

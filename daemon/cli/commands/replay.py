@@ -143,7 +143,7 @@ def replay(
     if compare and (playlist.has_scan_files or playlist.has_foreign_recordings):
         what = "scan files" if playlist.has_scan_files else "recordings of ROS and RealSense"
         raise NasionError(f"{what} hold no results to compare with: first replay them with --save FILE.mcap")
-    cues = playlist.cues(None if loop else repeat)
+    items = playlist.items(None if loop else repeat)
     pace = Pace(speed or (1.0 if publish else math.inf), longest_pause)
     if playlist.notes:
         print_lines(playlist.notes, err=True)
@@ -155,11 +155,11 @@ def replay(
             workers = min(jobs or len(os.sched_getaffinity(0)), max(playlist.frames, 1))
             address = stack.enter_context(_running(settings) if publish else _throwaway(settings, workers))
             writer = stack.enter_context(RecordingWriter(save, on_file=partial(_note, settings))) if save else None
-            player = stack.enter_context(Player(address, cues, pace, shared=publish))
-            for cue, result in with_progress(player, 0 if loop else playlist.frames * repeat, "Frames", prints=True):
+            player = stack.enter_context(Player(address, items, pace, shared=publish))
+            for item, result in with_progress(player, 0 if loop else playlist.frames * repeat, "Frames", prints=True):
                 if writer:
-                    writer.add(frame_message(cue), result, cue.at)
-                report.show(cue, result)
+                    writer.add(frame_message(item), result, item.at)
+                report.show(item, result)
     except KeyboardInterrupt:
         interrupted = not loop
     print_lines([*playlist.faults, report.summary()], err=True)

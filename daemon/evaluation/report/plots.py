@@ -35,12 +35,15 @@ _STYLE: dict[Any, Any] = {
 
 
 class Plot(NamedTuple):
+    """One of the report's plots as SVG text, with its title and the note that explains it."""
+
     title: str
     note: str
     svg: str
 
 
 def colour_of(number: int) -> str:
+    """The colour of the method with this number, which is the same throughout the report."""
     return COLOURS[number % len(COLOURS)]
 
 

@@ -168,10 +168,10 @@ def test_a_published_replay_is_marked_and_can_be_sent_again(default_station, cli
 
 def test_no_frame_is_sent_before_its_time(default_station):
     playlist, began = Playlist([RECORDING_VERSION_1], Selection(), ReadOptions()), time.time()
-    with Player(default_station, playlist.cues(), Pace(speed=playlist.length_s), shared=True) as player:
+    with Player(default_station, playlist.items(), Pace(speed=playlist.length_s), shared=True) as player:
         played = list(player)
     assert played[-1][0].position_s == playlist.length_s
-    assert all(result.received_at >= began + cue.position_s / playlist.length_s for cue, result in played)
+    assert all(result.received_at >= began + item.position_s / playlist.length_s for item, result in played)
     assert [Pace(2).pause_s(10, later_s) for later_s in (0, 13, 3600)] == [0, 1.5, 10]
     assert (Pace().pause_s(0, 3600), Pace(1, math.inf).pause_s(0, 3600)) == (0, 3600)
 

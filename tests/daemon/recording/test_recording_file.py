@@ -57,7 +57,7 @@ def playlist(*paths, stream_rate=None, reading=ReadOptions(), **selection):  # n
 
 
 def names(played, rounds=1):
-    return [cue.capture.name for cue in played.cues(rounds)]
+    return [item.capture.name for item in played.items(rounds)]
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +115,7 @@ def test_rotated_files_stand_alone_and_play_in_order(tmp_path, target):
     files = list(tmp_path.rglob("*.mcap"))
     assert len(files) > 2
     assert sum(len(list(open_recording(file))) for file in files) == 12
-    assert [(cue.capture.name, cue.position_s) for cue in playlist(tmp_path).cues()] == [
+    assert [(item.capture.name, item.position_s) for item in playlist(tmp_path).items()] == [
         (str(number), pytest.approx(number)) for number in range(12)
     ]
 
@@ -148,7 +148,7 @@ def test_a_file_cut_anywhere_gives_the_frames_before_the_cut(five, share, zeros)
         assert names(played) == [str(number) for number in range(whole)]
     else:
         with pytest.raises(NasionError, match=r"no frame|damaged"):
-            played.cues()
+            played.items()
 
 
 def test_a_changed_byte_is_never_played_as_another_frame_or_skipped_in_silence(five):
@@ -157,12 +157,12 @@ def test_a_changed_byte_is_never_played_as_another_frame_or_skipped_in_silence(f
     for place in range(0, len(data), 13):
         file.write_bytes(data[:place] + bytes([data[place] ^ 0x55]) + data[place + 1 :])
         try:
-            cues = list((played := playlist(file)).cues())
+            items = list((played := playlist(file)).items())
         except NasionError as error:
             assert "changed.mcap" in str(error)
             continue
-        assert all((cue.capture.content.depth.tobytes(), cue.recorded) == good[cue.capture.name] for cue in cues)
-        assert len(cues) == 5 or played.faults, place
+        assert all((item.capture.content.depth.tobytes(), item.recorded) == good[item.capture.name] for item in items)
+        assert len(items) == 5 or played.faults, place
 
 
 def test_a_chunk_that_claims_a_huge_size_is_not_unpacked(five, tmp_path):
@@ -202,21 +202,21 @@ def test_a_range_a_source_and_rounds_choose_the_frames(tmp_path):
     assert names(playlist(file, start_s=2, end_s=4), rounds=2) == ["2", "3", "4"] * 2
     assert names(playlist(file, start_s=2, sources=["hall"])) == ["3", "5", "7"]
     with pytest.raises(NasionError, match=r"no frame of yard .* lasts 7\.0 s"):
-        playlist(file, sources=["yard"]).cues(None)
+        playlist(file, sources=["yard"]).items(None)
 
 
 def test_scan_files_go_by_name_with_their_sidecars_and_their_own_times(tmp_path):
     for name, at_s in ("10.npy", 7), ("2.npy", 3), ("1.npy", 0), ("intrinsics.json", 0), ("notes.txt", 0):
         (tmp_path / name).write_text(name)
         os.utime(tmp_path / name, (START + at_s, START + at_s))
-    cues = list(playlist(tmp_path).cues())
-    assert [(cue.capture.content, cue.position_s, cue.capture.tracked) for cue in cues] == [
+    items = list(playlist(tmp_path).items())
+    assert [(item.capture.content, item.position_s, item.capture.tracked) for item in items] == [
         (ScanFile(name, {"intrinsics.json": b"intrinsics.json"}), at_s, False)
         for name, at_s in [(b"1.npy", 0), (b"2.npy", 3), (b"10.npy", 7)]
     ]
-    cues = list(playlist(tmp_path, stream_rate=4, reading=ReadOptions("m", None, tmp_path / "notes.txt")).cues())
-    assert [(cue.position_s, cue.capture.tracked) for cue in cues] == [(0, True), (0.25, True), (0.5, True)]
-    assert (cues[0].capture.content.units, cues[0].capture.content.sidecars["1.json"]) == ("m", b"notes.txt")
+    items = list(playlist(tmp_path, stream_rate=4, reading=ReadOptions("m", None, tmp_path / "notes.txt")).items())
+    assert [(item.position_s, item.capture.tracked) for item in items] == [(0, True), (0.25, True), (0.5, True)]
+    assert (items[0].capture.content.units, items[0].capture.content.sidecars["1.json"]) == ("m", b"notes.txt")
 
 
 def test_each_kind_of_change_is_told_and_nothing_else():

@@ -13,7 +13,7 @@ from nasion.daemon.batch.inputs import ReadOptions
 from nasion.daemon.protocol.events import Methods, Result
 from nasion.daemon.protocol.frames import scan_of
 from nasion.daemon.protocol.wire import encode
-from nasion.daemon.recording.playlist import Cue, Playlist, Selection, frame_message
+from nasion.daemon.recording.playlist import Playlist, PlaylistItem, Selection, frame_message
 from nasion.daemon.recording.reader import open_recording
 from nasion.daemon.recording.scans import read_recording
 from nasion.daemon.recording.writer import RecordingWriter
@@ -24,7 +24,7 @@ from nasion.pipeline.report import FaceReport, Identity
 
 
 @pytest.fixture(scope="module")
-def cues(export):
+def playlist_items(export):
     """One of each kind of frame, by its source's id."""
     scan = laser_scan(1, take=1)
     random = np.random.default_rng(0)
@@ -41,21 +41,21 @@ def cues(export):
         "rejected": Unreadable("it cannot be opened"),
     }
     return {
-        name: Cue(0, 0, name, Capture(content, "scan.wrl", captured_at=1.8e9), mirrored=name == "mirrored")
+        name: PlaylistItem(0, 0, name, Capture(content, "scan.wrl", captured_at=1.8e9), mirrored=name == "mirrored")
         for name, content in contents.items()
     }
 
 
 @pytest.fixture(scope="module")
-def file(cues, tmp_path_factory):
+def file(playlist_items, tmp_path_factory):
     detector = Detector(pictures=False)
     named = Identity(decision="match", person="sim-01", person_id="1")
     with RecordingWriter(tmp_path_factory.mktemp("topics") / "all.mcap") as writer:
-        for name, cue in cues.items():
+        for name, item in playlist_items.items():
             error = "it cannot be opened" if name == "rejected" else None
-            faces = [] if error else [FaceReport.of(face, named) for face in detector.detect(scan_of(*cue.packed()))]
+            faces = [] if error else [FaceReport.of(face, named) for face in detector.detect(scan_of(*item.packed()))]
             writer.add(
-                frame_message(cue), Result("scan.wrl", error, faces, name, "1", "live", Methods(), 1.8e9, 1.8e9, 1)
+                frame_message(item), Result("scan.wrl", error, faces, name, "1", "live", Methods(), 1.8e9, 1.8e9, 1)
             )
     return writer.files[0]
 
@@ -85,13 +85,13 @@ def assert_viewers_parse(schema):
             assert_viewers_parse(inner)
 
 
-def test_every_frame_comes_back_as_it_was_sent(cues, file):
+def test_every_frame_comes_back_as_it_was_sent(playlist_items, file):
     recorded = {r.frame.source_id: encode(r.frame, r.buffers) for r in open_recording(file)}
-    assert recorded == {name: frame_message(cue) for name, cue in cues.items()}
-    played = list(Playlist([file], Selection(), ReadOptions()).cues())
-    assert {cue.source_id: frame_message(cue) for cue in played} == recorded
+    assert recorded == {name: frame_message(item) for name, item in playlist_items.items()}
+    played = list(Playlist([file], Selection(), ReadOptions()).items())
+    assert {item.source_id: frame_message(item) for item in played} == recorded
     assert not any(
-        cue.packed()[0].pictures for cue in Playlist([file], Selection(), ReadOptions(pictures=False)).cues()
+        item.packed()[0].pictures for item in Playlist([file], Selection(), ReadOptions(pictures=False)).items()
     )
 
 

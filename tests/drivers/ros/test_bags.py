@@ -52,7 +52,7 @@ def test_each_depth_image_gets_the_picture_of_its_moment(tmp_path, kind):
         ("camera", pytest.approx(number / 10, abs=1e-3), 800 + number, CAMERA) for number in range(4)
     ]
     assert [r.scan.picture and r.scan.picture.pixels[0, 0, 0] for r in recorded] == [200, 201, None, 203]
-    assert all(cue.capture.content.picture is None for cue in playlist(path, pictures=False).cues())
+    assert all(item.capture.content.picture is None for item in playlist(path, pictures=False).items())
 
 
 @pytest.mark.parametrize("layout", ["metres", "big-endian", "padded", "png", "inverse png"])
@@ -149,8 +149,8 @@ def test_units_and_a_range_of_time_apply(bag):
         bag.camera_info("/depth/camera_info", CAMERA.resized(2, 2), (96, 128))
         for second in range(5):
             bag.image("/depth/image_raw", DEPTH, "16UC1", second)
-    cues = list(Playlist([bag.writer.path], Selection(1, 3), ReadOptions("0.25")).cues())
-    assert [(cue.position_s, cue.capture.content.mm_per_unit, cue.capture.content.camera) for cue in cues] == [
+    items = list(Playlist([bag.writer.path], Selection(1, 3), ReadOptions("0.25")).items())
+    assert [(item.position_s, item.capture.content.mm_per_unit, item.capture.content.camera) for item in items] == [
         (second, 0.25, CAMERA) for second in (1, 2, 3)
     ]
 
