@@ -7,7 +7,7 @@ class Clock:
     """Two clocks, both in seconds."""
 
     def steady(self) -> float:
-        """For waits and timeouts. It never jumps."""
+        """Seconds on a clock that never jumps, for waits and timeouts."""
         return time.monotonic()
 
     def wall(self) -> float:

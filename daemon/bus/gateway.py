@@ -164,7 +164,7 @@ class Gateway:
         self._warn("dropped a message", cause=cause[:200], so_far=self.dropped)
 
     def may_use(self, peer: Peer) -> bool:
-        """False once the peer's key has been revoked."""
+        """Whether a peer is still allowed in, which it is not once its key has been revoked."""
         return peer.grant is None or self._grant_of(peer.grant.public) == peer.grant
 
     def close(self) -> None:

@@ -50,7 +50,7 @@ class OperatorRequests:
         self._image_requests.append(envelope)
 
     def answer_image_requests(self) -> None:
-        """A result goes out before its preview is drawn, so a request that comes at once waits here for a moment."""
+        """Answer the waiting requests for results' images. One whose image is still being drawn goes on waiting."""
         recent = self._core.recent
         waiting, self._image_requests = self._image_requests, []
         for envelope in waiting:

@@ -71,7 +71,7 @@ class Subscriptions:
         self._gateway.publish("heartbeat/", _encode(Heartbeat(self._journal.journal_id, self._journal.head)))
 
     def drop_cache(self) -> None:
-        """Call this when names have changed or events have been deleted."""
+        """Drop the cached events. Call this when names have changed or events have been deleted."""
         self._newest.clear()
 
     def _answer(self, envelope: Envelope[Read]) -> None:

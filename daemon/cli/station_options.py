@@ -24,7 +24,7 @@ source_option = click.option(
 
 
 def address_options(command: Command) -> Command:
-    """Gives the command `address`, an `Address`."""
+    """Add `--state` and `--key`. The command receives them as `address`, an `Address`."""
 
     @state_option
     @key_option
