@@ -40,7 +40,7 @@ _SHAPE_NATS = ((-30.0, 0.0, 20.0), (-26.7, 3.3, 10.3))
 _COARSENESS_NATS = ((4.0, 5.5), (0.0, 3.3))
 # The log chance, at each strength, that a picture misleads, so that only the shape should be believed.
 _MISLEADING = ((7.0, 12.0), (0.0, -10.0))
-# No real person's shape scored this low against their own. It is what a picture worn as a mask usually gives.
+# A person seldom scores this low against their own shape, while a stranger who faces the camera usually does.
 _CONTRADICTING_SHAPE = -6.5
 # A clear picture shows a stranger if its best ratio is below this many nats.
 _RULED_OUT_NATS = 4.0
