@@ -34,7 +34,10 @@ _TOLERANCE_MM = 0.5
 
 
 class Resolution(NamedTuple):
-    """`detail_mm` is the distance between independent measurements, and `noise_mm` their standard deviation."""
+    """How finely a scan was measured.
+
+    `detail_mm` is the distance between independent measurements, and `noise_mm` their standard deviation.
+    """
 
     detail_mm: float
     noise_mm: float

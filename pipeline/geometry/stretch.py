@@ -14,7 +14,8 @@ _FIRST_START = Stretch(-0.05, 0)
 _SECOND_START_BEYOND = 0.06
 _SMALL_START = Stretch(-0.35, 0)
 _LARGE_START = Stretch(0.25, 0)
-# Against the mean adult's: real adults measure 0.8 to 1.2 in size and 0.77 to 1.35 in depth, and children 0.76 up.
+# Against the mean adult's: real adults measure 0.8 to 1.2 in size and 0.77 to 1.35 in depth, and
+# simulated children from 0.76 in size.
 _PLAUSIBLE_SIZES = 0.75, 1.26
 _PLAUSIBLE_DEPTHS = 0.7, 1.42
 # A wrong focal length makes a face both narrow and deep, or both wide and flat. This bounds its depth over its size.

@@ -1,8 +1,7 @@
 """Gaussian evidence about a face's identity coefficients, whose prior is standard normal.
 
-Evidence is a Gaussian likelihood in information form: a precision matrix, and a pull, which is the precision times
-the measured coefficients. It is packed as the pull, then the lower triangle of the precision. Independent pieces
-of evidence add.
+Evidence is a Gaussian likelihood in information form: a precision matrix, and a "pull", which is the precision times
+the mean (the information vector). Independent pieces of evidence add.
 """
 
 import numpy as np
@@ -18,10 +17,12 @@ LENGTH = IDENTITY_MODES + len(_LOWER[0])
 
 
 def packed(precision: Floats, pull: Floats) -> Floats:
+    """Evidence as one vector: the pull, and then the lower triangle of the precision."""
     return np.concatenate([pull, precision[..., _LOWER[0], _LOWER[1]]], axis=-1, dtype=np.float32)
 
 
 def unpacked(evidence: Floats) -> tuple[Floats, Floats]:
+    """The precision matrix and the pull of `packed` evidence."""
     precision = np.empty_like(_IDENTITY)
     precision[_LOWER] = precision.T[_LOWER] = evidence[IDENTITY_MODES:]
     return precision, evidence[:IDENTITY_MODES].astype(float)
@@ -63,6 +64,7 @@ def information(evidence: Floats) -> float:
 
 
 def _terms(evidence: Floats) -> Floats:
+    """The two terms (n, 2) that `_factorise` gives for each row."""
     if evidence.shape[1:] != (LENGTH,):
         raise ValueError(f"evidence has {LENGTH} numbers a row, not {evidence.shape[1:]}")
     terms = np.empty((len(evidence), 2))
