@@ -13,7 +13,8 @@ from nasion.pipeline.report import FaceReport
 RESULT_COLUMNS = (
     *("seq", "time", "source_id", "source", "origin", "decision", "person", "person_id", "similarity", "threshold"),
     *("face", "face_score", "quality", "yaw", "pitch", "roll", "advice", "error"),
-    *("captured_at", "check", "expected_person", "expected_person_id", "evidence", "warnings", "visit_seconds"),
+    *("captured_at", "check", "expected_person", "expected_person_id", "seen_person", "sitting", "shot"),
+    *("evidence", "warnings", "visit_seconds"),
 )
 VISIT_COLUMNS = (
     *("seq", "source_id", "origin", "decision", "person", "person_id", "entered_at", "left_at", "visit_seconds"),
@@ -65,13 +66,20 @@ class CsvExport:
             yield from own or [row | {"person": None, "person_id": None} for row in rows[:1]]
 
     def _check_cells(self, result: Result) -> Row:
-        if not (check := result.expected):
-            return {}
-        # In a sitting, a head that is turned too far to be recognised neither passes nor fails.
-        is_open = result.sitting and result.sitting.verdict != "other_person"
-        cells: Row = {"check": "passed" if check.passed else None if is_open else "failed"}
-        if self.person_id in (None, check.person_id):
+        check = result.expected
+        sitting = result.sitting
+        cells: Row = {"check": "passed" if check.passed else "failed"} if check else {}
+        if sitting:
+            cells |= {"sitting": sitting.verdict, "shot": sitting.shot}
+            # In a sitting only somebody else fails. A scan that is too poor or too far turned to tell has no answer.
+            if sitting.verdict == "other_person":
+                cells["check"] = "failed"
+            elif not (check and check.passed):
+                cells["check"] = None
+        if check and self.person_id in (None, check.person_id):
             cells |= {"expected_person": check.person, "expected_person_id": check.person_id}
+        if check and self.person_id in (None, check.seen_person_id):
+            cells["seen_person"] = check.seen_person
         return cells
 
     def _visit_row(self, left: Left) -> Row:

@@ -22,6 +22,8 @@ PAGE_EVENTS = 200
 BUFFERED_EVENTS = 1000
 PULSE_INTERVAL_S = 5.0
 READ_TIMEOUT_S = 3.0
+# A first start compiles the detector. A bus that is silent for longer than this counts as lost.
+LONGEST_START_S = 120.0
 # Between reads of the journal there is a pause that grows with the number of listeners. A busy stream's events then
 # go out in batches, and a crowd costs little more than one listener.
 PAUSE_PER_LISTENER_S = 0.002
@@ -36,6 +38,7 @@ class Pulse(msgspec.Struct, frozen=True, tag_field="type", tag="pulse"):
     reachable: Annotated[bool, doc("Whether the bus answers")]
     pictures_per_s: Annotated[int, doc("How many of a stream's pictures to ask for. It falls as more listen")]
     time: Annotated[float, doc("The station's clock, in seconds since 1970")]
+    starting: Annotated[bool, doc("The bus does not answer yet, since the station has only just been started")] = False
 
 
 class EncodedEvent(NamedTuple):
@@ -48,7 +51,7 @@ class EncodedEvent(NamedTuple):
 
     @classmethod
     def of(cls, event: Event | Gap, cursor: Cursor) -> "EncodedEvent":
-        """`cursor` is the place just after the event."""
+        """Encode an event for listeners. `cursor` is the place just after the event."""
         kind = str(event.__struct_config__.tag)
         return cls(cursor.after or 0, kind, getattr(event, "source_id", None), _message(event, cursor))
 
@@ -96,6 +99,7 @@ class EventStream:
         self._buffered_after = 0
         self._news = asyncio.Event()
         self._closed = False
+        self._created_at = time.monotonic()
 
     async def follow(self, on_progress: Callable[[], None]) -> None:
         """Keep the buffer filled, until cancelled."""
@@ -134,8 +138,8 @@ class EventStream:
                     last_pulse = pulse
                     pulse_due = time.monotonic() + PULSE_INTERVAL_S - 1
                     # A pulse ahead of events carries no id, since a connection cut between the two would lose them.
-                    pulse_message = _message(Pulse(*pulse, time.time()), Cursor() if chunk else follower.cursor)
-                    chunk = preamble + pulse_message + chunk
+                    event = Pulse(*pulse, time.time(), self._is_starting())
+                    chunk = preamble + _message(event, Cursor() if chunk else follower.cursor) + chunk
                     preamble = b""
                 if chunk:
                     yield chunk
@@ -143,6 +147,11 @@ class EventStream:
                     await news.wait()
         finally:
             self.listeners -= 1
+
+    def _is_starting(self) -> bool:
+        has_answered = self._follower.head is not None
+        is_early = time.monotonic() - self._created_at < LONGEST_START_S
+        return not has_answered and is_early and self._bus.address.folder.is_running()
 
     def _pictures_per_s(self) -> int:
         return min(max(PICTURES_PER_S_FOR_ALL // self.listeners, 1), MOST_PICTURES_PER_S)

@@ -1,6 +1,7 @@
 // Putting numbers, times and the station's messages into words.
 
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** With a capital, unless it begins with something like a file's name. */
+export const sentence = (text) => text.replace(/^\p{Ll}(?!\S*[\d_.-]\S)/u, (letter) => letter.toUpperCase());
 export const count = (number) => number.toLocaleString();
 export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 export const percent = (share) => `${Math.round(share * 100)}%`;

@@ -83,7 +83,11 @@ export function liveView(signal) {
       card.element.remove();
       cards.delete(id);
     }
-    if (!cards.size) update(sources, (isLoaded || station.lostAt) && h("div.card", placeholder()));
+    if (!cards.size)
+      update(
+        sources,
+        (isLoaded || station.lostAt || station.connection === "starting") && h("div.card", placeholder()),
+      );
     const noModel = station.health?.alerts.find(({ kind }) => kind === "picture_model_missing");
     update(notice, noModel && h("p.note.plain", icon("info"), plainMessage(noModel.message)));
   }
@@ -112,6 +116,8 @@ export function liveView(signal) {
 }
 
 function placeholder() {
+  if (station.connection === "starting")
+    return empty("clock", "The station is starting", "Its first start takes a while.");
   if (station.lostAt) return empty("warning", "No station", "Scanners appear here once it is back.");
   return empty("frame", "No scanner yet", "Add one to the station’s settings, or drop a scan on this page to try it.");
 }

@@ -68,7 +68,7 @@ function showView({ view, parameters }) {
 function connectionState() {
   const problems = station.health?.problems.length;
   if (station.lostAt) return ["bad", "Station lost"];
-  if (station.connection !== "up") return ["plain", "Connecting"];
+  if (station.connection !== "up") return ["plain", sentence(station.connection)];
   return problems ? ["doubt", counted(problems, "problem")] : ["good", "Connected"];
 }
 

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { personField, sourceField } from "./fields.js";
 import { icon } from "./icons.js";
 import { keepLoaded, on, serialised } from "./station.js";
-import { ask, button, reporting } from "./widgets.js";
+import { ask, button, reporting, toast } from "./widgets.js";
 
 // Starting a sitting is no event of the journal, so one that is started elsewhere is noticed this much later.
 const POLL_MS = 5000;
@@ -21,8 +21,18 @@ export function watchStudy(render, signal) {
 }
 
 async function changeSitting(method, sourceId, path, json) {
-  await call(method, `/api/sources/${sourceId}/sitting${path}`, { json });
+  const study = await call(method, `/api/sources/${sourceId}/sitting${path}`, { json });
   studyChanges.dispatchEvent(new Event("change"));
+  return study;
+}
+
+/** End a source's sitting or start the next, and say what the participant who leaves still lacks. */
+async function replaceSitting(method, sourceId, json) {
+  const personAt = ({ sittings }) => sittings.find(({ source_id }) => source_id === sourceId)?.person_id;
+  const leavingId = personAt(await get("/api/study"));
+  const study = await changeSitting(method, sourceId, "", json);
+  const leaving = leavingId !== personAt(study) && study.participants.find(({ person_id }) => person_id === leavingId);
+  if (leaving?.missing?.length) toast(`${leaving.name} still lacks: ${leaving.missing.join(", ")}`, "bad");
 }
 
 /** Ask for the participant, and for the source unless it is given. */
@@ -30,7 +40,7 @@ export async function askForSitting({ sourceId, name } = {}) {
   const source = sourceId ? { value: () => sourceId } : await sourceField(({ policy }) => policy !== "latest");
   const participant = personField("Participant", name);
   async function submit() {
-    await changeSitting("PUT", source.value(), "", { name: participant.value() });
+    await replaceSitting("PUT", source.value(), { name: participant.value() });
     location.hash = "#live";
   }
   const help = h("p.soft", "Every scan is checked against them until the sitting ends.");
@@ -55,7 +65,7 @@ export function sittingStrip({ source_id, participant, person_id, next_shot }, {
     isAdmin() &&
     button(
       ".push",
-      reporting(() => changeSitting("DELETE", source_id, "")),
+      reporting(() => replaceSitting("DELETE", source_id)),
       "End sitting",
     );
   const withoutNext = shots.length ? "All shots taken" : `Scans kept: ${scans.length}`;

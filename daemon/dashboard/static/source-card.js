@@ -8,7 +8,7 @@ import { loadImage, showBlank, showScan } from "./picture.js";
 import { openResult } from "./result.js";
 import { askForSitting, sittingStrip } from "./sitting.js";
 import { isStream, now, problemsOf, readHealth, serialised, sourceHealth, station } from "./station.js";
-import { faceVerdict, verdictOf } from "./verdicts.js";
+import { DECISIONS, faceVerdict, verdictOf } from "./verdicts.js";
 import { button, reporting } from "./widgets.js";
 
 const FADE_MS = 500;
@@ -36,6 +36,7 @@ export class SourceCard {
   #wanted = null;
   #isExpired = false;
   #study = null;
+  #turn = { beganAt: 0 };
   #timers = {};
 
   constructor(id, signal) {
@@ -107,9 +108,9 @@ export class SourceCard {
   }
 
   get canEnrol() {
-    if (!isAdmin() || this.enrolment.progress) return false;
+    if (!isAdmin() || this.enrolment.progress || this.#sitting()) return false;
     if (isStream(this.id)) return true;
-    return this.latest?.faces.length > 0 && !this.#isOutdated() && !this.#isExpired;
+    return this.latest?.faces.length > 0 && !this.#isOutdated() && !this.#isNextPersonDue() && !this.#isExpired;
   }
 
   enrol() {
@@ -135,18 +136,38 @@ export class SourceCard {
     return this.#study?.sittings.find(({ source_id }) => source_id === this.id);
   }
 
-  /** A verdict from before a check or a sitting began would look like its answer. */
+  /** Note the newest check or sitting. The note outlasts them and this view, and holds only times. */
+  #noteTurn() {
+    const check = sourceHealth(this.id)?.check;
+    const beganAt = Math.max(check?.began_at ?? 0, this.#sitting()?.started_at ?? 0);
+    const key = `turn/${this.id}`;
+    this.#turn = JSON.parse(sessionStorage.getItem(key)) ?? { beganAt: 0 };
+    if (beganAt > this.#turn.beganAt) this.#turn = { beganAt, checkEndsAt: check?.ends_at };
+    // A check that went before its time was answered or cancelled.
+    else if (!check && station.health && now() < this.#turn.checkEndsAt - 1) this.#turn.checkEndsAt = undefined;
+    sessionStorage.setItem(key, JSON.stringify(this.#turn));
+  }
+
+  /** A result from before a check or a sitting began would look like its answer. */
   #isNextPersonDue() {
-    const beginnings = [sourceHealth(this.id)?.check?.began_at, this.#sitting()?.started_at];
-    return beginnings.some((began) => began > this.latest.time);
+    return this.#turn.beganAt > (this.latest?.time ?? 0);
+  }
+
+  #hasCheckRunOut() {
+    const { beganAt, checkEndsAt } = this.#turn;
+    const result = this.latest;
+    const isAnswered = result?.expected && result.time > beganAt;
+    const isFollowedByScan = result?.faces.length > 0 && result.time > checkEndsAt;
+    return now() > checkEndsAt && !isAnswered && !isFollowedByScan;
   }
 
   render() {
+    this.#noteTurn();
     const result = this.latest;
-    const isOutdated = this.#isOutdated();
+    const isOutdated = this.#isOutdated() || this.#isNextPersonDue();
     const leftMs = result ? secondsLeft(result) * 1000 : 0;
     const isEmptyFrame = result?.stream && result.error === null && !result.faces.length;
-    const isNews = leftMs > 0 && result.origin === "live" && !isEmptyFrame && !isOutdated && !this.#isNextPersonDue();
+    const isNews = leftMs > 0 && result.origin === "live" && !isEmptyFrame && !isOutdated;
     const prompt = this.enrolment.prompt();
     this.#renderVerdict(prompt ?? (isNews ? announcement(result) : this.#status()), Boolean(prompt) || isNews);
     this.#renderControls();
@@ -203,6 +224,7 @@ export class SourceCard {
     if (health?.problem) return status("bad", "warning", "Not scanning", plainMessage(health.problem));
     if (this.#isEndedReplay()) return status("plain", "clock", "Replay ended", this.#lastScan());
     if (station.health && !health?.connected) return status("doubt", "warning", "Not connected", this.#lastScan());
+    if (this.#hasCheckRunOut()) return status("bad", "clock", "Check ran out", "Nobody passed it in time.");
     if (this.#isFileArriving()) {
       if (health.stalled) return status("doubt", "warning", "File incomplete", "The rest of it has not arrived.");
       return status("doubt", "clock", "File arriving", "Waiting for the rest of it.");
@@ -222,8 +244,11 @@ export class SourceCard {
   }
 
   #lastScan() {
+    if (this.#isNextPersonDue()) return "Waiting for the scan";
     if (!this.latest) return "Waiting for the first scan";
-    const { word, advice } = verdictOf(this.latest);
+    const { word: verdictWord, advice } = verdictOf(this.latest);
+    // This line stays, and must not pass for the answer to a later check that the page did not see.
+    const word = verdictWord === DECISIONS.check_passed.word ? DECISIONS.match.word : verdictWord;
     const remark = this.latest.error === null && withoutFileName(advice, this.latest.source);
     const parts = [`Last scan ${when(this.latest.time)}`, word, remark];
     return parts.filter(Boolean).join(" · ");

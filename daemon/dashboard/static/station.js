@@ -9,7 +9,7 @@ let healthIntervalMs = USUAL_HEALTH_INTERVAL_MS;
 let clockOffsetS = 0;
 let missedEvents = true;
 
-/** `connection` is "connecting", "up", "no-bus" (the dashboard answers, but not the station) or "down". */
+/** `connection` is "connecting", "starting", "up", "no-bus" (only the dashboard answers) or "down". */
 export const station = { connection: "connecting", lostAt: null, health: null, healthAskedAt: 0, picturesPerS: 1 };
 
 /** The station's time in seconds. The operator's PC may have another. */
@@ -35,7 +35,7 @@ export function keepLoaded(load, signal) {
 
 function setConnection(connection) {
   if (connection === station.connection) return;
-  station.lostAt = connection === "up" ? null : (station.lostAt ?? now());
+  station.lostAt = ["up", "starting"].includes(connection) ? null : (station.lostAt ?? now());
   station.connection = connection;
   emit("connection");
   readHealth();
@@ -77,10 +77,10 @@ function onMessage(message) {
   if (["person_changed", "erased", "gap"].includes(event.type)) emit("stale", event);
 }
 
-function onPulse({ time, pictures_per_s, reachable }) {
+function onPulse({ time, pictures_per_s, reachable, starting }) {
   clockOffsetS = time - Date.now() / 1000;
   station.picturesPerS = pictures_per_s;
-  setConnection(reachable ? "up" : "no-bus");
+  setConnection(reachable ? "up" : starting ? "starting" : "no-bus");
   if (reachable && missedEvents) {
     missedEvents = false;
     emit("stale");

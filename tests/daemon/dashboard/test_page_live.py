@@ -193,7 +193,20 @@ def test_a_check_shows_its_person_and_time_can_be_cancelled_and_says_who_failed_
     page.get_by_label("Decision").select_option("Check failed")
     expect(page.locator("tbody tr")).to_have_text([re.compile("Check failed.*Expected sim-217")])
     (row,) = downloaded_rows(page)
-    assert (row["check"], row["expected_person"]) == ("failed", "sim-217")
+    assert (row["check"], row["expected_person"], row["seen_person"]) == ("failed", "sim-217", "sim-218")
+
+
+def test_a_check_that_runs_out_says_so_and_hides_the_scan_before_it(station, page):
+    person_id = station.enrol(217, "sim-217")
+    with station.publisher("porch") as scanner:
+        open_page(page, station)
+        card = source_card(page, "porch")
+        scanner.publish(laser_scan(217))
+        expect(card.locator("rect")).to_be_visible()
+        station.http("PUT", "/api/sources/porch/expectation", {"person_id": person_id, "seconds": 5})
+        expect(card.locator(".verdict")).to_have_text("ReadyWaiting for the scan")
+        expect(card.locator("rect")).to_be_hidden()
+        expect(card.locator(".verdict strong")).to_have_text("Check ran out")
 
 
 def test_a_stream_is_one_line_a_visit_which_outlasts_other_views_and_a_hidden_tab(station, page):
@@ -280,6 +293,7 @@ def test_a_sitting_goes_shot_by_shot_into_the_studys_table(lab, page):
         scanner.publish(posed_scan(220, glasses=True))
         expect(verdict).to_contain_text("sim-220Not fit for study: ")
         card.get_by_role("button", name="End sitting").click()
+        expect(page.locator("#toasts")).to_have_text("sim-220 still lacks: smile")
         expect(next_shot).to_have_count(0)
 
     page.get_by_role("link", name="Study").click()
@@ -387,9 +401,13 @@ def test_an_open_page_misses_no_result_while_the_bus_and_then_the_dashboard_rest
     expect(page.locator(".summary", has_text=re.compile("bus.*restarted", re.IGNORECASE))).to_be_visible()
 
 
-def test_a_finished_replay_gives_its_room_back(rig, page):
+def test_a_starting_station_is_not_lost_and_a_finished_replay_gives_its_room_back(rig, page):
     (rig.state / "settings.toml").write_text("[dashboard]\nverdict_s = 0.5")
-    page.goto(rig.start("bus").start("dashboard").link)
+    rig.start("bus").head()
+    with rig.paused("bus"):
+        page.goto(rig.start("dashboard").link)
+        expect(page.get_by_text("The station is starting")).to_be_visible()
+        expect(page.locator("#alarm")).to_be_empty()
     expect(page.get_by_text("No scanner yet")).to_be_visible()
     with Sender(rig.address, "replay.door") as sender:
         sender.send(Capture(Unreadable("not a scan"), origin="replay"))
