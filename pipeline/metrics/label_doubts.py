@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nasion.pipeline.metrics.scoring import Scored
+from nasion.pipeline.metrics.scoring import Scored, false_accepts
 
 # Strangers match now and then by chance, but seldom in this share of their trials.
 _LEAST_SHARE = 0.25
@@ -30,11 +30,7 @@ def label_doubts(scored: Scored, false_accept_rate: float) -> list[LabelDoubt]:
     """The pairs that match at the threshold of a search among all the people, likeliest first."""
     trials = scored.trials
     people = int(trials.person_of_scan.max()) + 1
-    thresholds = [
-        np.inf if template is None else scored.verifier.threshold(template, false_accept_rate / people)
-        for template in scored.templates
-    ]
-    matching = np.flatnonzero((scored.scores >= np.array(thresholds, np.float32)[trials.probe]) & ~trials.genuine)
+    matching = false_accepts(scored, false_accept_rate / people)
     if not len(matching):
         return []
     sides = trials.probe_person, trials.reference_person

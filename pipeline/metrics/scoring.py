@@ -130,6 +130,16 @@ def ranks(scored: Scored) -> Floats:
     return np.where(np.isfinite(own_scores), (table[probes] >= own_scores[:, None]).sum(axis=1), np.inf)
 
 
+def false_accepts(scored: Scored, false_accept_rate: float) -> Ints:
+    """The trials between two people that reach the threshold of one comparison at this rate."""
+    thresholds = [
+        np.inf if template is None else scored.verifier.threshold(template, false_accept_rate)
+        for template in scored.templates
+    ]
+    passes = scored.scores >= np.array(thresholds, np.float32)[scored.trials.probe]
+    return np.flatnonzero(passes & ~scored.trials.genuine)
+
+
 def decide(scored: Scored, qualities: Sequence[Quality | None], false_accept_rate: float) -> Decisions:
     """Put each probe of a search to the `Identifier` that a station with these people would have."""
     trials = scored.trials

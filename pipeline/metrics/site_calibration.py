@@ -9,7 +9,16 @@ from nasion.pipeline.gallery.enrolment import ScannedFace
 from nasion.pipeline.methods import DETECTION, VERIFICATION
 from nasion.pipeline.metrics.label_doubts import LabelDoubt, label_doubts
 from nasion.pipeline.metrics.rates import Rates, measure
-from nasion.pipeline.metrics.scoring import Decisions, Progress, Scored, decide, in_threads, no_progress, score
+from nasion.pipeline.metrics.scoring import (
+    Decisions,
+    Progress,
+    Scored,
+    decide,
+    false_accepts,
+    in_threads,
+    no_progress,
+    score,
+)
 from nasion.pipeline.metrics.thresholds import RATES, fit_shifts, split_people
 from nasion.pipeline.metrics.trials import LabelledScan, searches
 
@@ -20,10 +29,15 @@ LabelledFace = tuple[LabelledScan, ScannedFace]
 
 @dataclass(frozen=True)
 class HeldOutResult:
-    """How one model did on the people who were kept from the fit."""
+    """How one model did on the people who were kept from the fit.
+
+    `false_accepts` counts the strangers who would pass a check against one person. A search can hide those, since it
+    names nobody when several people pass about equally.
+    """
 
     rates: Rates
     decisions: Decisions
+    false_accepts: int
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,8 @@ class Calibrator:
         scored = self._scored(faces, calibration)
         rates = measure(scored)
         assert rates is not None
-        return HeldOutResult(rates, decide(scored, [face.quality for _, face in faces], false_accept_rate))
+        decisions = decide(scored, [face.quality for _, face in faces], false_accept_rate)
+        return HeldOutResult(rates, decisions, len(false_accepts(scored, false_accept_rate)))
 
     def label_doubts(self, faces: Sequence[LabelledFace], false_accept_rate: float) -> list[LabelDoubt]:
         """The labels that look wrong. The shipped model judges, since a calibration adapts to a wrong label."""
@@ -92,7 +107,9 @@ def of_people(faces: Sequence[LabelledFace], people: set[str]) -> list[LabelledF
 def objection(shipped: HeldOutResult, calibrated: HeldOutResult, false_accept_rate: float) -> str | None:
     """Why a calibration should not be used, going by the held-out people."""
     before, after = (check.decisions.wrong + check.decisions.strangers_named for check in (shipped, calibrated))
-    if after > max(before, 2 * false_accept_rate * calibrated.decisions.strangers):
+    names_more = after > max(before, 2 * false_accept_rate * calibrated.decisions.strangers)
+    allowed = max(shipped.false_accepts, 2 * false_accept_rate * calibrated.rates.impostor_trials)
+    if names_more or calibrated.false_accepts > allowed:
         return "it gives more wrong names than the shipped model"
     if calibrated.rates.equal_error.low > shipped.rates.equal_error.value:
         return "its equal error rate is clearly higher than the shipped model's"
