@@ -112,6 +112,7 @@ class _Enrolled:
         self.names: dict[str, str] = {}
         if folder:
             with Gallery(folder, create=False) as gallery:
+                gallery.check_samples()
                 self.snapshot = gallery.snapshot(METHOD)
                 self.names = gallery.names()
         self.calibrations = self.snapshot.calibrations if self.snapshot else {}

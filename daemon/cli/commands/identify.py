@@ -86,9 +86,22 @@ def _named_faces(
     if not names:
         print_lines([f"Nobody is enrolled in {opened.folder}, so every face is unknown."], err=True)
 
+    checked: set[str | None] = {None}
+
     def named(face: DescribedFace) -> FaceReport:
+        nonlocal identifier
         identity = identifier.decide(face.templates[method], face.quality, top, expected)
-        return replace(face.report, identity=identity.named(names))
+        if identity.person_id in checked:
+            return replace(face.report, identity=identity.named(names))
+        # Opening a large gallery checks only some samples, so a person's own are checked before their name is given.
+        checked.add(identity.person_id)
+        with existing_gallery(state, gallery) as opened:
+            known = opened.damage()
+            opened.check_samples(person_id=identity.person_id)
+            if opened.damage() != known:
+                warn_of_damage(opened)
+                identifier = identifier.refreshed(opened)
+        return named(face)
 
     for outcome in run_files(job, expanded(files), Found, batch):
         if identifier.verifier.model_id != identifier.snapshot.model_id:

@@ -6,6 +6,7 @@ from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.identifier import Identifier
 from nasion.pipeline.gallery.surface_codec import encode_surface
 from nasion.pipeline.support.storage import DamageError
+from tests.support.commands import nasion_in_process
 from tests.support.stored import flip_bit, run_sql
 
 
@@ -76,3 +77,13 @@ def test_a_gallery_that_was_cut_to_nothing_does_not_start_as_new(gallery):
     gallery.file.write_bytes(b"")
     with pytest.raises(DamageError, match="cut to 0 bytes"):
         reopened(gallery)
+
+
+def test_a_command_matches_no_damaged_sample_however_large_the_gallery(gallery, face_of, scan_file, monkeypatch):
+    monkeypatch.setattr("nasion.pipeline.gallery.matching_data._SAMPLES_CHECKED_ON_OPENING", 1)
+    for number in 2, 1:
+        gallery.add(f"sim-0{number}", face_of(number).surface, 0.9)
+    words = "verify", "sim-01", scan_file(gallery.folder.parent / "scan.wrl", 1, take=1), "--gallery", gallery.folder
+    nasion_in_process(*words)
+    flip_bit(gallery.file, encode_surface(face_of(1).surface)[-24:-8])
+    assert "sample 2 is damaged" in nasion_in_process(*words, status=1).stderr
