@@ -26,7 +26,7 @@ def matching_seqs(journal: Database, wanted: History, before: int | None, limit:
     if wanted.person_id is not None:
         terms.append("person_id != ''")
         if wanted.decision is None:
-            terms.append("decision = 'match'")
+            terms.append("decision = 'match'" if wanted.show == "results" else "decision IN ('match', 'check_failed')")
     if wanted.by_capture_time:
         # Results of format 1 have no capture time here if they are frames, which were written as they were made.
         terms.append("coalesce(captured_at, (SELECT time FROM events WHERE seq = marks.seq)) BETWEEN ? AND ?")

@@ -35,11 +35,12 @@ IS_VISIT = f"kind = {Kind.VISIT:d}"
 
 
 def frame_digest(source_id: str, frame_id: str) -> bytes:
+    """The key under which the ledger records that a frame has a result."""
     return hashlib.blake2b(f"{source_id}/{frame_id}".encode(), digest_size=16).digest()
 
 
 def decode(body: bytes | None) -> Event | None:
-    """None if the row is damaged."""
+    """The event in a row's body, or None if the row is damaged."""
     try:
         return _decoder.decode(body or b"")
     except (msgspec.DecodeError, UnicodeError):
@@ -47,12 +48,14 @@ def decode(body: bytes | None) -> Event | None:
 
 
 def kind_of(event: Event) -> Kind:
+    """Whether an event is an ordinary frame of a stream, a visit, or anything else."""
     if isinstance(event, Result):
         return Kind.FRAME if event.stream and not event.expected else Kind.SCAN
     return Kind.VISIT if isinstance(event, Left) and event.visit else Kind.SCAN
 
 
 def insert_marks(db: sqlite3.Connection, event: Event, kind: int) -> None:
+    """Add the rows by which history and forgetting find an event."""
     shared = event.seq, getattr(event, "source_id", ""), int(kind), getattr(event, "captured_at", None)
     db.executemany(
         "INSERT OR REPLACE INTO marks (seq, source_id, kind, captured_at, decision, person_id) VALUES (?,?,?,?,?,?)",
@@ -73,10 +76,17 @@ def _marks(event: Event) -> set[tuple[str, str]]:
     identities = [face.identity for face in event.faces if face.identity]
     marks: set[tuple[str, str]] = {(identity.decision, identity.person_id or "") for identity in identities}
     marks = marks or {("no_face" if event.error is None else "rejected", "")}
-    if check := event.expected:
-        marks.add(("check_passed" if check.passed else "check_failed", check.person_id))
-        if check.seen_person_id:
-            marks.add(("", check.seen_person_id))
+    check = event.expected
+    verdict = event.sitting.verdict if event.sitting else None
+    # A sitting's scan fails only by showing somebody else, and not by being too poor or too far turned to tell.
+    failed = verdict == "other_person" if verdict else bool(check and not check.passed)
+    outcome = "check_failed" if failed else "check_passed" if check and check.passed else ""
+    if check or failed:
+        marks.add((outcome, check.person_id if check else ""))
+    if check and check.seen_person_id:
+        marks.add((outcome, check.seen_person_id))
+    if verdict in ("unfit", "other_pose"):
+        marks.add(("undecided", ""))
     return marks
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from nasion.daemon.protocol.events import Check, Entered, Left, Visit
 from nasion.daemon.protocol.requests import History
+from nasion.daemon.protocol.sittings import SittingCheck
 from nasion.daemon.storage.journal import DAMAGED, Journal, frame_digest
 from nasion.daemon.storage.station_state import StreamState
 from nasion.pipeline.errors import NasionError
@@ -85,7 +86,7 @@ def passes(event, wanted, replaced):
         shown = wanted.show != "results"
     else:
         outcomes = [(face.identity.decision, face.identity.person_id) for face in event.faces] or [("no_face", None)]
-        if event.expected and wanted.decision:
+        if event.expected and (wanted.decision or (wanted.show != "results" and not event.expected.passed)):
             outcomes.append(("check_passed" if event.expected.passed else "check_failed", "p"))
         is_scan = not event.stream or event.expected
         shown = wanted.show == "results" or (wanted.show == "overview" and is_scan)
@@ -235,3 +236,18 @@ def test_a_damaged_journal_of_format_1_is_refused_by_name_and_can_be_restored_ov
     assert "journal.sqlite cannot be used: it is damaged" in station.nasion("erase", 1, status=2).stderr
     station.nasion("restore", tmp_path / "backup.tar", "--yes")
     assert station.events()
+
+
+def test_history_files_a_sittings_scan_under_its_verdict_and_a_failed_check_under_both_people(journal):
+    journal.append(
+        [
+            result("", None, expected=Check("a", False, seen_person_id="b"), sitting=SittingCheck("other_person")),
+            result("", None, sitting=SittingCheck("other_person")),
+            result("", "a", "b", expected=Check("a", False), sitting=SittingCheck("unfit")),
+        ]
+    )
+    assert seqs(journal.history(History(decision="check_failed"))) == [2, 1]
+    assert seqs(journal.history(History(decision="undecided"))) == [3]
+    for person_id in "ab":
+        assert seqs(journal.history(History(person_id=person_id, show="overview"))) == [3, 1]
+        assert seqs(journal.history(History(person_id=person_id))) == [3]
