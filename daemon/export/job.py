@@ -34,6 +34,7 @@ class Measured(Struct, frozen=True):
 
     `landmarks` are in the scan's axes, and those in `estimated` lie where it has no data. `transform` is the 4 × 4
     from face axes to the scan's. `share` is the share of the template mesh's vertices that were measured.
+    `noise_mm` is the standard deviation of the scan's depths on the face.
     `signature` is the verifier's template, by which faces are matched with each other.
     `digest` is of the scan's file, and tells a later run that the file was only moved.
     """
@@ -43,6 +44,7 @@ class Measured(Struct, frozen=True):
     estimated: list[str]
     transform: list[list[float]]
     share: float
+    noise_mm: float
     face_count: int
     warnings: list[str]
     signature: Any
@@ -70,6 +72,7 @@ class ExportJob:
 
     def __call__(self, path: Path) -> ScanFiles:
         # These compile or load a good deal, which a run that finds everything done never needs.
+        from nasion.pipeline.geometry.resolution import resolution
         from nasion.pipeline.morphometry.aligned import aligned_mesh, aligned_surface
         from nasion.pipeline.morphometry.depth_map import depth_map
         from nasion.pipeline.morphometry.template import fit_template, landmark_vertices
@@ -94,6 +97,7 @@ class ExportJob:
             estimated=[name for name, vertex in vertices.items() if not template.measured[vertex]],
             transform=face.transform.tolist(),
             share=float(template.measured.mean()),
+            noise_mm=resolution(face.surface, np.linalg.inv(face.surface.transform)).noise_mm,
             face_count=len(faces),
             warnings=warnings,
             signature=analyser.describe(face).templates[METHOD],

@@ -12,7 +12,7 @@ _LEAST_SHARE = 0.3
 
 @dataclass(frozen=True)
 class Reviewed:
-    """`doubts` are sentences, with a likely misfiling first."""
+    """A scan with its person and its doubts. `doubts` are sentences, with a likely misfiling first."""
 
     record: Record
     filing: Filing
@@ -37,5 +37,6 @@ def review(record: Record, filing: Filing) -> Reviewed:
     if measured.share < _LEAST_SHARE:
         doubts.append(f"only {measured.share:.0%} of the template mesh was measured")
     if (stamp := stamp_of(record.origin.place)) != record.origin.stamp:
-        doubts.append("its scan has changed since it was exported" if any(stamp) else "its scan is no longer there")
+        gone = "its scan is no longer there, and --prune deletes its files"
+        doubts.append("its scan has changed since it was exported" if any(stamp) else gone)
     return Reviewed(record, filing, doubts + measured.warnings)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from nasion.daemon.batch.inputs import expanded
+from nasion.daemon.batch.inputs import expanded, scans_of_people
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.names import name_key, printable
@@ -50,7 +50,7 @@ def file_sources(files: Iterable[str | Path | Source], left_out: Collection[Path
     for given in files:
         source = given if isinstance(given, Source) else Source(given)
         folder = source.place if source.place.is_dir() else source.place.parent
-        for path in expanded([str(source.path)]):
+        for path in _scans_in(Path(source.path)) if source.place.is_dir() else expanded([str(source.path)]):
             scan = Source(path, source.person, source.shot, folder)
             real = Path(os.path.realpath(path))
             if real_left_out.isdisjoint((real, *real.parents)):
@@ -105,6 +105,12 @@ def stamp_of(file: Path) -> tuple[int, int]:
     except OSError:
         return 0, 0
     return status.st_size, status.st_mtime_ns
+
+
+def _scans_in(folder: Path) -> list[str]:
+    """Beside people's folders, a table is a list of the people and no point cloud."""
+    scans = expanded([str(folder)])
+    return scans if all(Path(scan).parent == folder for scan in scans) else scans_of_people(folder)
 
 
 def _plain_name(source: Source) -> str:

@@ -11,6 +11,7 @@ from nasion.pipeline.morphometry.measurements import DISTANCES, STUDY_LANDMARKS,
 
 COLUMNS = (
     *("name", "source", "person", "person_from", "shot", "doubts", "quality", "fit_for_study", "measured_share"),
+    "noise_mm",
     *("yaw", "pitch", "roll"),
     *(f"{distance}_mm" for distance in DISTANCES),
     *(f"{landmark}_{axis}" for landmark in STUDY_LANDMARKS for axis in "xyz"),
@@ -26,6 +27,7 @@ def table_row(scan: Reviewed) -> dict[str, Any]:
     values = (
         *(scan.record.name, origin.shown, scan.filing.person, scan.filing.person_from, origin.shot or ""),
         *("; ".join(scan.doubts), quality.score, quality.fitness and quality.fitness.fit, round(measured.share, 3)),
+        round(measured.noise_mm, 2),
         *(pose.yaw, pose.pitch, pose.roll),
         *(round(distance, 2) for distance in distances_mm(measured.landmarks).values()),
         *(round(value, 2) for landmark in STUDY_LANDMARKS for value in measured.landmarks[landmark]),

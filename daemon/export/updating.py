@@ -92,14 +92,17 @@ def _origin(source: Source, settings: str) -> Origin:
 
 def _remove_superseded(folder: ExportFolder, origins: Sequence[Origin]) -> None:
     """Remove earlier scans that would otherwise count twice: a file that was moved, and a sitting's retaken shot."""
-    paths = {origin.path for origin in origins}
+    people = {origin.path: origin.person for origin in origins}
     shots = {(origin.place.parent, origin.shot) for origin in origins if origin.shot and not origin.folder}
     by_stamp = defaultdict(list)
     for origin in origins:
         by_stamp[origin.stamp].append(origin)
     for record in folder.in_order():
         earlier = record.origin
-        if earlier.path in paths:
+        if earlier.path in people:
+            # Its files are named after the person, who may have been renamed in order to hide that name.
+            if earlier.person not in (None, people[earlier.path]):
+                folder.remove(record.name)
             continue
         twins = [origin.place for origin in by_stamp[earlier.stamp]]
         if os.path.exists(earlier.place):  # noqa: PTH110 (this one answers for a path that may not be looked at)

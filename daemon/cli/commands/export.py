@@ -67,6 +67,9 @@ def _print_progress(scan: exporting.ExportedScan) -> None:
 
 
 def _summary(done: exporting.Export) -> list[str]:
+    # This loads compiled code, which printing the command's help does not need.
+    from nasion.pipeline.geometry.resolution import LASER_NOISE_MM
+
     people = {row["person"] for row in done.rows} - {""}
     counts = {
         "up to date already": sum(scan.reused for scan in done.scans),
@@ -75,6 +78,9 @@ def _summary(done: exporting.Export) -> list[str]:
     notes = "".join(f", {count:,} {note}" for note, count in counts.items() if count)
     lines = warning_lines(dict.fromkeys(warning for scan in done.scans for warning in scan.warnings))
     lines += [f"Check {row['name']}: {row['doubts']}." for row in done.rows if row["doubts"]]
+    if noisy := sum(row["noise_mm"] > LASER_NOISE_MM for row in done.rows):
+        noise = f"over {LASER_NOISE_MM} mm of noise (noise_mm in faces.csv), as from a depth camera"
+        lines.append(f"Distances can be off by several millimetres in {counted(noisy, 'scan')} with {noise}.")
     content = f"{counted(len(done.rows), 'scan')} of {counted(len(people), 'person', 'people')}"
     lines.append(f"{done.folder} holds {content}{notes}.")
     if done.merged:

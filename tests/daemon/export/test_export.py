@@ -45,6 +45,7 @@ def study(tmp_path_factory, scan_file):
     scan_file(folder / "scans/sim-02/misfiled.png", 1, take=2)
     scan_file(folder / "scans/sim-03/stranger.png", 9)
     scan_file(folder / "scans/sim-03/empty.png")
+    (folder / "scans/participants.csv").write_text("code,age\nsim-01,30\n")
     (folder / "scans/sim-03/cut.wrl").write_text("#VRML V1.0 ascii\nSeparator {")
     words = "--out", folder / "out", "--state", folder / "state", "--jobs", 2, "--json"
     done = subprocess.run([*NASION, "export", folder / "scans", *map(str, words)], capture_output=True, text=True)
@@ -70,6 +71,7 @@ def test_the_files_of_a_scan_agree_with_each_other_and_with_the_scan(study):
     depth = np.asarray(Image.open(out / "depth/sim-01_front.png"))
     assert depth[120, 90] / 100 - 200 == pytest.approx(0, abs=1)
     assert depth[0, 0] == 0
+    assert 0 <= float(row["noise_mm"]) < 0.7
 
 
 def test_misfiled_scans_are_named_and_the_others_are_not(study):

@@ -19,5 +19,10 @@ def test_a_stations_sittings_are_exported_and_forget_lists_the_export(start, tmp
     assert "2 scans of 1 person, 1 up to date" in nasion("export", "--sittings", "--out", out, *state).stdout
     assert (out / "aligned/sim-02_front.ply").read_bytes() != first_take
 
-    forgotten = nasion("people", "forget", "sim-02", "--yes", *state)
+    nasion("people", "rename", "sim-02", "P20", *state)
+    nasion("export", "--sittings", "--out", out, *state)
+    assert sorted(file.name for file in out.glob("aligned/*")) == ["P20_again.ply", "P20_front.ply"]
+    assert not [file for file in out.rglob("*") if file.is_file() and b"sim-02" in file.read_bytes()]
+
+    forgotten = nasion("people", "forget", "P20", "--yes", *state)
     assert f"export {out}" in forgotten.stdout + forgotten.stderr
