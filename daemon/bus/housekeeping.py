@@ -29,7 +29,10 @@ _LOOK_AT_FILES_EVERY_S = 5.0
 
 
 class Housekeeping:
-    """Call `run` on every turn of the bus's loop, and do not wait between turns while it is `busy`."""
+    """The bus's upkeep of stored data, done in small steps between its other work.
+
+    Call `run` on every turn of the bus's loop, and do not wait between turns while it is `busy`.
+    """
 
     def __init__(self, core: Core) -> None:
         self._core = core

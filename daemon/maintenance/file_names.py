@@ -13,5 +13,5 @@ def shows_only_enrolled(result: Result) -> bool:
 
 
 def without_file_name(result: Result) -> Result:
-    """A rejection's cause and the warnings go too, since they may quote the name."""
+    """A result without its file name, and without its warnings and cause of rejection, which may quote the name."""
     return replace(result, source="", error=result.error and ERASED_CAUSE, warnings=[])

@@ -27,6 +27,8 @@ _LEVELS = r"[^#+/$\x00-\x1f]+(/[^#+/\x00-\x1f]+)*"
 
 
 class MqttSettings(NetworkSettings, frozen=True, kw_only=True):
+    """The settings of a sink of the kind `mqtt`."""
+
     scheme = "mqtt"
 
     username: Annotated[str | None, doc("The name to sign in with")] = None

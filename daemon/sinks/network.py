@@ -37,7 +37,7 @@ class NetworkSettings(SinkSettings, frozen=True, kw_only=True):
             raise NasionError(str(error)) from None
 
     def tls_context(self) -> ssl.SSLContext | None:
-        """None for an address without TLS."""
+        """The TLS settings for reaching the receiver, or None for an address without TLS."""
         if self.address().scheme == self.scheme:
             return None
         with file_errors(self.ca_file or "the system's certificates"):

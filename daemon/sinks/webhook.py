@@ -27,6 +27,8 @@ _KEY_PREFIX = "whsec_"
 
 
 class WebhookSettings(NetworkSettings, frozen=True, kw_only=True):
+    """The settings of a sink of the kind `webhook`."""
+
     scheme = "http"
 
     secret: Annotated[Secret | None, doc("The signing key. Without one, the station makes one")] = None

@@ -21,6 +21,8 @@ Stored = TypeVar("Stored")
 
 
 class KeyPair(msgspec.Struct, frozen=True):
+    """A CURVE public key and its secret, as Z85 text."""
+
     public: Z85
     secret: Z85
 

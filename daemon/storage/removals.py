@@ -28,7 +28,10 @@ class Erasure(Struct, frozen=True):
 
 
 class Removals(Struct):
-    """`forgotten` says who forgot each person, by person id."""
+    """The record of what was forgotten and erased, which a restore must not bring back.
+
+    `forgotten` says who forgot each person, by person id.
+    """
 
     forgotten: dict[str, str] = field(default_factory=dict)
     erasures: list[Erasure] = field(default_factory=list)
@@ -45,7 +48,7 @@ def read_removals(file: Path) -> Removals:
 
 
 def add_removals(file: Path, removals: Removals) -> None:
-    """Only the holder of the station's lock calls this."""
+    """Merge removals into the record in `file`. Only the holder of the station's lock may call this."""
     known = read_removals(file)
     if (merged := known.merged(removals)) != known:
         write_stored(file, merged)

@@ -78,7 +78,10 @@ class EarlierFile(msgspec.Struct):
 
 
 class Seen:
-    """A damaged file is started afresh, and a full disk only makes it forget. Either way files are read again."""
+    """The database of the files that a source has taken.
+
+    A damaged file is started afresh, and a full disk only makes it forget. Either way files are read again.
+    """
 
     def __init__(self, file: Path) -> None:
         self._file = file

@@ -14,6 +14,8 @@ View = Literal[VIEWS]  # type: ignore[valid-type]
 
 
 class WatchSettings(SourceSettings, frozen=True, kw_only=True):
+    """The settings of a source with the driver `watch`."""
+
     folder: Annotated[Path, Meta(description="The folder that the scanner's software exports to")]
     units: Annotated[str | float, Meta(description="The files' unit by name, or as millimetres per unit")] = "auto"
     view: Annotated[View, Meta(description="The axis that the scanner looked along")] = "auto"

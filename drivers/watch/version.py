@@ -20,7 +20,7 @@ class Version(NamedTuple):
 
     @classmethod
     def at(cls, path: Path | str) -> Self | None:
-        """None if no ordinary file can be seen there."""
+        """The version of the file at this path, or None if no ordinary file can be seen there."""
         try:
             status = os.stat(path)  # noqa: PTH116 (a Path would double the cost of polling)
         except (OSError, ValueError):

@@ -96,7 +96,10 @@ def _to_version_2(db: sqlite3.Connection) -> None:
 
 
 class GalleryDatabase(Database):
-    """Any number of processes and threads may use one file. It has no write-ahead log, where names would linger."""
+    """The gallery's SQLite file and its log of edits.
+
+    Any number of processes and threads may use one file. It has no write-ahead log, where names would linger.
+    """
 
     kind = "gallery"
     migrations = _to_version_1, _to_version_2
@@ -115,7 +118,7 @@ class GalleryDatabase(Database):
 
     @property
     def number(self) -> int:
-        """Rises with every edit, by whichever process."""
+        """The number of the latest edit, by whichever process."""
         return int(self.rows("SELECT coalesce(max(number), 0) FROM changes")[0][0])
 
     def changes(self, after: int = 0) -> list[Change]:
@@ -132,7 +135,7 @@ class GalleryDatabase(Database):
         return self._changes(f"{' AND '.join(terms)} ORDER BY number DESC LIMIT ?", *values, limit)
 
     def has_change(self, number: int) -> bool:
-        """False for a number from before the file was replaced by an older backup or by another gallery."""
+        """Whether the log has that edit. It has not once an older backup or another gallery replaces the file."""
         query = "SELECT 1 FROM changes WHERE number >= ?1 AND ?1 IN (number, last_erased) LIMIT 1"
         return bool(self.rows(query, number))
 
