@@ -25,7 +25,7 @@ OFFSET_UNIT_MM = 20.0
 SIEVE_LOGIT = -1.0
 GLANCE_LOGIT = -2.5
 # This many of the best points that fail the sieve are kept all the same.
-SPARES = 8
+_SPARES = 24
 # Below these log odds a point is not kept even as a spare.
 _HOPELESS_LOGIT = -7.0
 _CANDIDATES_APART_MM = 24.0
@@ -72,7 +72,7 @@ class Cascade:
         self._sieve, self._glance, self._look = (Network(arrays, name) for name in ("sieve", "glance", "look"))
 
     def sieve(
-        self, image: RangeImage, points: Floats, least_logit: float = SIEVE_LOGIT, spare: int = SPARES
+        self, image: RangeImage, points: Floats, least_logit: float = SIEVE_LOGIT, spare: int = _SPARES
     ) -> Candidates:
         """The points whose surroundings could be a face, best first.
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from nasion.pipeline import models
-from nasion.pipeline.detection.default.cascade import GLANCE_LOGIT, SIEVE_LOGIT, SPARES, Candidates, Cascade, Guesses
+from nasion.pipeline.detection.default.cascade import GLANCE_LOGIT, SIEVE_LOGIT, Candidates, Cascade, Guesses
 from nasion.pipeline.detection.default.noses import protrusions
 from nasion.pipeline.detection.describe import describe_face
 from nasion.pipeline.detection.fine_landmarks import refined_landmarks
@@ -25,6 +25,8 @@ FACE_LOGIT = 2.0
 _LEAST_AGREEMENT = 0.55
 _GLASSES_LOGIT = 1.0
 _SAME_GUESS_MM = 20.0
+# Once a face is found, a spare gets a glance only if it is among this many best candidates.
+_CANDIDATES_BESIDE_A_FACE = 8
 # What lies this near a nose tip, across the line of sight, is that person's hair, neck and shoulders.
 _OWN_SURROUNDINGS_MM = 220.0
 
@@ -56,7 +58,7 @@ def stages(image: RangeImage) -> Stages:
     # glance, and none that lie on that person.
     spares = ~passed
     if len(looked.tips):
-        spares[SPARES:] = False
+        spares[_CANDIDATES_BESIDE_A_FACE:] = False
     for tip in looked.tips if spares.any() else ():
         beside = sieved.points[:, :2] * (tip[2] / sieved.points[:, 2:]) - tip[:2]
         spares &= np.hypot(*beside.T) > _OWN_SURROUNDINGS_MM
