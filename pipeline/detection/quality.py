@@ -138,6 +138,7 @@ def _holes_and_cover(fit: Fit) -> tuple[float, float]:
     region = _regions().below_brows
     squarely = region & (fit.cosines > _SQUARELY_COSINE)
     holes = np.count_nonzero(squarely & np.isnan(fit.offsets_mm)) / (np.count_nonzero(squarely) or 1)
+    in_sight = np.count_nonzero(region & (fit.cosines > STEEPEST_COSINE))
     left = fit.towards_scanner()[0]
     if abs(left) > _TURNED_SINE:
         region = region & (face_model().points[:, 0] * left > 0)
@@ -148,7 +149,7 @@ def _holes_and_cover(fit: Fit) -> tuple[float, float]:
     along_sight = (fit.offsets_mm[covered] / fit.cosines[covered])[:, None] * fit.towards_scanner()
     x, y, z = (face_model().points[covered] + along_sight).T
     by_nose = np.count_nonzero((np.abs(x) < 24) & (np.abs(y - 15) < 35) & (z < 6))
-    return float(holes), float((len(covered) - by_nose) / np.count_nonzero(region & (fit.cosines > STEEPEST_COSINE)))
+    return float(holes), float((len(covered) - by_nose) / in_sight)
 
 
 def _mark(amount: float, harmless: float, halving: float, ruinous: float) -> float:
