@@ -50,7 +50,7 @@ class Core:
         self.checks = Checks(journal, self.queues, self.clock)
         self.sittings = Sittings(settings, gallery)
         self.enroller = FaceEnroller(gallery, journal, self.recognition)
-        self.enrolments = GuidedEnrolments(self.enroller, self.clock)
+        self.enrolments = GuidedEnrolments(self.enroller, self.recognition.is_same_face, self.clock)
         self.recent = RecentScans(self.state.recent, keep_s, journal, self.recognition.best_seqs)
         self.subscriptions = Subscriptions(journal, gateway, self.recognition.names)
         self.recording_tap = RecordingTap(self.recognition.names)

@@ -1,7 +1,7 @@
 """Enrolling at a camera: asking a person for a few poses, and enrolling the best frame of each."""
 
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -44,6 +44,8 @@ HOLD_S = 0.7
 POSE_PATIENCE_S = 8.0
 # An enrolment that nobody asks about for this long is cancelled, so that it cannot take whoever comes next.
 ABANDONED_AFTER_S = 10.0
+# It fails once the person has been out of view for this long.
+GONE_AFTER_S = 5.0
 _WAITING_FOR_A_FACE = "Stand in front of the camera."
 
 
@@ -57,7 +59,8 @@ class GuidedEnrolment:
     asked_at: float
     state: EnrolmentState = "capturing"
     instruction: str = _WAITING_FOR_A_FACE
-    # The track that is being enrolled, and when it was last seen.
+    # The first good face that was seen, which fixes who is being enrolled, with its track and when that was last seen.
+    first_face: DescribedFace | None = None
     track: int | None = None
     seen_at: float = 0.0
     # By the pose's name: its best frame, and when its first came.
@@ -69,21 +72,18 @@ class GuidedEnrolment:
     def is_done(self, pose: AskedPose, now: float) -> bool:
         return pose.name in self.best and (self.state != "capturing" or now - self.first_at[pose.name] >= HOLD_S)
 
-    def start_over(self) -> None:
-        self.track = None
-        self.best.clear()
-        self.first_at.clear()
-        self.instruction = _WAITING_FOR_A_FACE
-
     def end(self, state: EnrolmentState, instruction: str) -> None:
         self.state = state
         self.instruction = instruction
 
 
 class GuidedEnrolments:
-    """The enrolments at cameras, at most one for each source. Every kept frame is of one track, and so of one face."""
+    """The enrolments at cameras, at most one for each source. Every kept frame is of the first person seen."""
 
-    def __init__(self, enroller: FaceEnroller, clock: Clock) -> None:
+    def __init__(
+        self, enroller: FaceEnroller, is_same_face: Callable[[DescribedFace, DescribedFace], bool], clock: Clock
+    ) -> None:
+        self._is_same_face = is_same_face
         self._enroller = enroller
         self._clock = clock
         self._by_id: dict[str, GuidedEnrolment] = {}
@@ -118,17 +118,25 @@ class GuidedEnrolments:
         enrolment = self._capturing_at(result.source_id)
         if enrolment is None or self._has_all_poses(enrolment):
             return
+        now = self._clock.steady()
+        if any(face.track == enrolment.track for face in result.faces):
+            enrolment.seen_at = now
         if len(result.faces) != 1:
             enrolment.instruction = "Only one person may be in view." if result.faces else _WAITING_FOR_A_FACE
             return
-        now = self._clock.steady()
         (report,) = result.faces
-        if report.track != enrolment.track:
-            enrolment.start_over()
-            enrolment.track = report.track
-        enrolment.seen_at = now
-        pose = next((pose for pose in POSES if pose.least_yaw <= report.pose.yaw <= pose.most_yaw), None)
         is_good = report.track in confirmed and report.quality.score >= FIT_TO_ENROL
+        if enrolment.first_face and report.track != enrolment.track:
+            # A new track is either the same person, who looked away, or the next in the queue.
+            known = [enrolment.first_face, *(kept.face for kept in enrolment.best.values())]
+            if not (is_good and any(self._is_same_face(faces[0], face) for face in known)):
+                enrolment.instruction = "The person who began has to come back, and look at the camera."
+                return
+        if is_good:
+            enrolment.first_face = enrolment.first_face or faces[0]
+            enrolment.track = report.track
+            enrolment.seen_at = now
+        pose = next((pose for pose in POSES if pose.least_yaw <= report.pose.yaw <= pose.most_yaw), None)
         if pose and is_good and not enrolment.is_done(pose, now) and (pose is POSES[0] or "front" in enrolment.best):
             enrolment.first_at.setdefault(pose.name, now)
             best = enrolment.best.get(pose.name)
@@ -144,10 +152,10 @@ class GuidedEnrolments:
     def drop_frames(self) -> None:
         """Drop every kept frame, since it may show somebody who has just been forgotten."""
         for enrolment in self._by_id.values():
-            if enrolment.state == "capturing":
-                enrolment.start_over()
-            elif enrolment.state == "refused":
-                enrolment.start_over()
+            has_frames = enrolment.first_face is not None
+            enrolment.first_face = None
+            enrolment.best.clear()
+            if has_frames and enrolment.state in ("capturing", "refused"):
                 enrolment.end("cancelled", "The enrolment was cancelled, since somebody was forgotten meanwhile.")
 
     def _capturing_at(self, source_id: str) -> GuidedEnrolment | None:
@@ -165,6 +173,8 @@ class GuidedEnrolments:
         is_stuck = now - max(enrolment.first_at.values(), default=now) >= POSE_PATIENCE_S
         if self._has_all_poses(enrolment) or (is_still_there and (is_over or is_stuck)):
             self._enrol(enrolment, ())
+        elif enrolment.first_face and now - enrolment.seen_at > GONE_AFTER_S:
+            enrolment.end("failed", "The person left before the enrolment was done.")
         elif is_over:
             last = f" The last instruction was: {enrolment.instruction}"
             enrolment.end("failed", f"Nobody stayed and looked at the camera long enough to be enrolled.{last}")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nasion.daemon.bus.freezing import FROZEN_REASON
 from nasion.daemon.bus.queues import Task
-from nasion.daemon.bus.tracking import Observation, TrackedFrame, Tracker, left_event
+from nasion.daemon.bus.tracking import SAME_FACE_MARGIN, Observation, TrackedFrame, Tracker, left_event
 from nasion.daemon.protocol.events import Event, Methods, Result
 from nasion.daemon.protocol.frames import Frame
 from nasion.daemon.protocol.jobs import Setup, StreamHints
@@ -18,6 +18,7 @@ from nasion.daemon.settings.model import Settings
 from nasion.daemon.storage.journal import Journal
 from nasion.daemon.storage.station_state import StreamState
 from nasion.drivers.capture import Origin
+from nasion.pipeline.analysis import DescribedFace
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.identifier import Identifier
 from nasion.pipeline.methods import VERIFICATION
@@ -95,6 +96,14 @@ class Recognition:
         """The first enrolled person other than the expected one whom a frame shows."""
         found = (self.identifier.decide(seen.template, seen.report.quality, 0) for seen in self._observations(task))
         return next((identity.person_id for identity in found if identity.person_id not in (None, expected)), None)
+
+    def is_same_face(self, face: DescribedFace, other: DescribedFace) -> bool:
+        """Whether two faces match each other, as strictly as a frame has to match its track."""
+        method = self.methods.verification
+        verifier = self.identifier.verifier
+        template = face.templates[method]
+        _, (score,) = verifier.search(template, verifier.reference(other.templates[method][None])[None], 1)
+        return bool(score >= verifier.threshold(template, self.identifier.false_accept_rate / SAME_FACE_MARGIN))
 
     def hints(self, task: Task) -> StreamHints:
         """Where a live camera's faces were last. A replay gets no hints, so that it gives the same scores each time."""

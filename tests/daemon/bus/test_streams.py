@@ -82,9 +82,17 @@ def test_enrolling_from_a_stream_and_at_a_camera_and_a_visit_that_a_kill_cuts_of
         assert command.returncode == 0 and "enrolled as sim-08, who has 3 samples" in printed, printed
         assert camera.show(laser_scan(8)).faces[0].identity.person == "sim-08"
 
+        # The next in the queue never gets the name of somebody who began and walked off.
+        following = FollowEnrolment(client.ask(StartEnrolment("camera", "sim-09")).enrolment_id)
+        stay(camera, 9, 2)
+        failed = pose_until(lambda: (progress := client.ask(following)).state != "capturing" and progress, 10)
+        assert (failed.state, failed.instruction) == ("failed", "The person left before the enrolment was done.")
+
+        # Somebody who looks away and comes back goes on.
         following = FollowEnrolment(client.ask(StartEnrolment("camera", "twin")).enrolment_id)
         with pytest.raises(RefusedError, match="already being enrolled"):
             client.ask(StartEnrolment("camera", "another"))
+        stay(camera, 1, 2)
         refused = pose_until(lambda: (progress := client.ask(following)).state != "capturing" and progress, 1)
         assert (refused.state, [failed.gate for failed in refused.gates]) == ("refused", ["someone_else"])
         assert client.ask(FollowEnrolment(following.enrolment_id, cancel=True)).state == "cancelled"
