@@ -72,8 +72,17 @@ def drop_files(page, *paths):
     """Drag files or folders from the disk onto the page."""
     devtools = page.context.new_cdp_session(page)
     data = {"items": [], "files": [*map(str, paths)], "dragOperationsMask": 1}
-    for step in "dragEnter", "dragOver", "drop":
+
+    def send(step):
         devtools.send("Input.dispatchDragEvent", {"type": step, "x": 300, "y": 300, "data": data})
+
+    # The browser handles these steps in the background, and ignores a drop until the page has accepted the drag.
+    send("dragEnter")
+    until(lambda: send("dragOver") or page.locator("#drop").is_visible())
+    send("dragOver")
+    page.evaluate("new Promise(requestAnimationFrame)")
+    send("drop")
+    expect(page.locator("#drop")).to_be_hidden()
 
 
 def downloaded_rows(page):

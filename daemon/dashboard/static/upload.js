@@ -40,11 +40,13 @@ export function pickFiles(options) {
 
 export function acceptDrops() {
   const hint = document.querySelector("#drop");
-  addEventListener("dragover", (event) => {
+  function onDrag(event) {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     hint.hidden = !isAdmin();
-  });
+  }
+  addEventListener("dragenter", onDrag);
+  addEventListener("dragover", onDrag);
   addEventListener("dragleave", (event) => event.relatedTarget || (hint.hidden = true));
   addEventListener("drop", (event) => {
     const { files, items } = event.dataTransfer;

@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from playwright.sync_api import expect
 
 from benchmarks.hosts import Host, can_make_hosts
+from benchmarks.rig import until
 from tests.support.dashboard import (
     Rig,
     chromium,
@@ -118,7 +119,11 @@ def test_the_page_works_over_tls_from_another_host(rig, browser, tmp_path):
         server.ip(f"link add wire type veth peer name wire netns {desk.pid}")
         for host, number in (server, 1), (desk, 2):
             host.ip(f"address add 10.77.0.{number}/24 dev wire")
+            # Chromium aborts its requests when the network changes, as it does when an IPv6 address settles later.
+            host.ip("link set wire addrgenmode none")
             host.ip("link set wire up")
+        link_state = ["nsenter", "--target", str(desk.pid), "--net", "ip", "link", "show", "wire"]
+        until(lambda: b"state UP" in subprocess.check_output(link_state))
         rig.start("bus")
         dashboard = server.start("dashboard", "--state", rig.state, "--listen", "10.77.0.1", stdout=subprocess.PIPE)
         link = dashboard.stdout.readline().decode().split()[1]
