@@ -12,6 +12,7 @@ const POLL_MS = 300;
 export class GuidedEnrolment {
   /** The station's last report, or null while no enrolment is under way. */
   progress = null;
+  #name = "";
   #timer;
 
   constructor(sourceId, onChange, signal) {
@@ -24,6 +25,7 @@ export class GuidedEnrolment {
   ask() {
     const name = personField("Name");
     const submit = async () => {
+      this.#name = name.value();
       this.#show(await call("POST", `/api/sources/${this.sourceId}/enrolment`, { json: { name: name.value() } }));
     };
     const help = h("p.soft", "The person stands alone before the camera, and turns their head as the screen asks.");
@@ -34,8 +36,14 @@ export class GuidedEnrolment {
   prompt() {
     if (!this.progress) return null;
     const { state, instruction } = this.progress;
-    if (state === "refused") return { tone: "doubt", icon: "warning", title: "Enrolment refused" };
-    return { tone: "guide", icon: "enrol", title: "Enrolling", line: plainMessage(instruction), isAdvice: true };
+    if (state === "refused") return { tone: "doubt", icon: "warning", title: "Enrolment refused", line: this.#name };
+    return {
+      tone: "guide",
+      icon: "enrol",
+      title: `Enrolling ${this.#name}`,
+      line: plainMessage(instruction),
+      isAdvice: true,
+    };
   }
 
   /** The poses with their ticks, and the gates that the frames failed. */

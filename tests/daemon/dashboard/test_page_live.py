@@ -252,6 +252,7 @@ def test_a_person_is_guided_through_poses_at_a_camera(station, page):
         page.get_by_label("Name").fill("sim-219")
         page.keyboard.press("Enter")
         expect(card.locator(".shot.taken")).to_have_text(["Front"])
+        expect(card.locator(".verdict strong")).to_have_text("Enrolling sim-219")
 
     with station.filming("kiosk", posed_scan(219)) as showing:
         open_page(page, station)
@@ -300,6 +301,10 @@ def test_a_sitting_goes_shot_by_shot_into_the_studys_table(lab, page):
     expect(page.get_by_role("row", name="sim-04").locator("td")).to_contain_text(["Taken", "Taken", "Missing"])
     (row,) = downloaded_rows(page)
     assert (row["front"], row["left 45°"], row["smile"]) == ("taken", "taken", "missing")
+    open_page(page, lab, "history?source_id=studio&decision=check_failed")
+    assert [(row["check"], row["sitting"]) for row in downloaded_rows(page)] == [("failed", "other_person")]
+    page.get_by_label("Decision").select_option("Scan again")
+    assert [row["sitting"] for row in downloaded_rows(page)] == ["unfit"]
 
 
 def test_rejected_files_are_a_problem_until_they_are_mended_and_retried(lab, page, tmp_path):
