@@ -264,7 +264,9 @@ def _entries_in(folder: Path) -> list[Entry]:
                 header = json.loads(file.readline())
             if header["format"] > FORMAT_VERSION:
                 raise NasionError(f"{path} has format version {header['format']}, from a newer nasion: upgrade")
-            entries.append(Entry(**header | {"version": Version(*header["version"]), "format": FORMAT_VERSION}))
+            # Copies are found and deleted by their ids, so a damaged id would leave this one here for good.
+            header |= {"frame_id": path.name, "version": Version(*header["version"]), "format": FORMAT_VERSION}
+            entries.append(Entry(**header))
         except (ValueError, KeyError, TypeError, FileNotFoundError):
             path.unlink(missing_ok=True)
     return sorted(entries, key=lambda entry: entry.taken_at)

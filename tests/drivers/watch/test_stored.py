@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks.rig import until
+from nasion.drivers.capture import ScanFile
 from nasion.drivers.watch.seen import former_frame_id
-from nasion.drivers.watch.spool import discard_copies
+from nasion.drivers.watch.spool import Entry, Spool, discard_copies
 from nasion.drivers.watch.version import Version
 from tests.support.watching import assert_nothing_more, taken
 
@@ -106,3 +107,14 @@ def test_forgetting_leaves_only_copies_that_are_a_scans_last(watch, folder, tmp_
     source = source if running else watch()
     assert {taken(source).content.data for _ in range(2)} == {b"overwritten", b"still there"}
     assert_nothing_more(source, folder)
+
+
+def test_a_copy_with_a_damaged_id_is_still_sent_and_can_be_discarded(tmp_path):
+    entry = Entry("sim-01.wrl", "aaaa", Version(4, 1, 1), zlib.crc32(b"scan"), 0.0, "live")
+    Spool(tmp_path, 1 << 20, 0).add(entry, ScanFile(b"scan"))
+    copy = tmp_path / "waiting/aaaa"
+    copy.write_bytes(copy.read_bytes().replace(b"aaaa", b"aaac"))
+    spool = Spool(tmp_path, 1 << 20, 0)
+    assert spool.content(spool.next_ready(0)).data == b"scan"
+    discard_copies(tmp_path, lambda name: "sim-01" in name)
+    assert not copy.exists()
