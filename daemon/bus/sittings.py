@@ -33,7 +33,7 @@ from nasion.pipeline.report import FaceReport, Identity
 _TURNED_DEGREES = 25
 # An ended sitting is kept this long, for its scans that are still waiting or that are tried again.
 _ENDED_KEPT_S = 7 * 86400
-_MADE_EARLIER = "this scan was made before the sitting began: scan again"
+_MADE_EARLIER = "this scan is a copy, or was made before the sitting began: scan again"
 _POSE_ADVICE = {"turn left", "turn right", "chin up", "chin down"}
 _DEFECT_ADVICE = {
     "holes": "the scan has holes: adjust the light or the distance",
@@ -87,7 +87,7 @@ class Sittings:
         sitting = next((one for one in at_source if one.started_at <= task.made_at), None)
         if sitting is None or task.made_at >= (sitting.ended_at or math.inf):
             return None
-        if sitting.ended_at and self._is_a_copy(task, sitting):
+        if self._is_a_copy(task, sitting):
             return None
         return self._with_person_id(sitting)
 

@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.rig import laser_scan, simulator, until
 from nasion.daemon.client.sender import Sender
+from nasion.daemon.protocol.maintenance import Erase
 from nasion.daemon.protocol.requests import Expect
 from nasion.daemon.protocol.sittings import EndSitting, GetStudy, Retake, StartSitting
 from nasion.daemon.storage.state_folder import StateFolder
@@ -17,6 +18,7 @@ from nasion.drivers.simulator import Scene, Subject
 from nasion.pipeline.errors import NasionError
 from tests.support.commands import nasion_in_process as nasion
 from tests.support.docs import examples
+from tests.support.stored import StoppedStation
 
 SHOTS = [*tomllib.loads(examples("sittings.md", "toml")[0])["shots"], {"name": "profile", "yaw": -66}]
 
@@ -145,14 +147,25 @@ def test_scans_that_wait_while_sittings_change_go_to_their_own_participants_and_
     }
 
 
-def test_a_retake_that_is_run_again_stays_with_its_shot(start):
+def test_a_scan_that_is_run_again_keeps_its_shot_and_is_erased_even_after_its_result_expired(start):
     station = start(people=[1], shots=TWO_SHOTS)
     station.show(Unreadable("cut"))
     start_sitting(station, "sim-01")
     assert verdict(station, laser_scan(1, take=1)) == ("accepted", "front")
     station.client.ask(Retake("bench", "front"))
     assert verdict(station, laser_scan(1, take=2), frame_id="part") == ("accepted", "front")
-    assert verdict(station, laser_scan(1, take=3), replaces="part") == ("accepted", "front")
+    whole = station.show(laser_scan(1, take=3), replaces="part")
+    assert (whole.sitting.verdict, whole.sitting.shot) == ("accepted", "front")
+    # Saving that scan once more does not make it the smile.
+    assert verdict(station, laser_scan(1, take=3), made_at=whole.made_at) == ("unfit", None)
+
+    start.stop()
+    with StoppedStation(station.state).opened() as (journal, _):
+        journal.expire(range(1, whole.seq + 1), oldest=whole.seq + 1)
+    station = start(shots=TWO_SHOTS)
+    assert len(shots_by_participant(station)["sim-01"]) == 1
+    station.client.ask(Erase(until=whole.made_at))
+    assert shots_by_participant(station) == {"sim-01": []} and not list(station.state.rglob("*.frame"))
 
 
 def test_damaged_sittings_stop_no_station_and_forgetting_leaves_no_name_in_them(start):
