@@ -76,6 +76,7 @@ export class GuidedEnrolment {
     const path = this.#path();
     this.#end();
     await call("DELETE", path);
+    toast("The enrolment was cancelled.");
   }
 
   #end() {

@@ -35,6 +35,8 @@ export class SourceCard {
   #pictured = null;
   #wanted = null;
   #isExpired = false;
+  /** The last result that answered a check. */
+  #checked = null;
   #study = null;
   #turn = { beganAt: 0 };
   #timers = {};
@@ -56,6 +58,7 @@ export class SourceCard {
   /** Start again from some results, oldest first. What was shown may name somebody who was since forgotten. */
   reset(results) {
     this.latest = null;
+    this.#checked = null;
     this.#wanted = null;
     this.#blank("No scan yet");
     for (const result of results) this.show(result);
@@ -66,6 +69,7 @@ export class SourceCard {
     const earlier = this.latest;
     if (earlier && !this.#supersedes(result, earlier)) return;
     this.latest = result;
+    if (result.expected) this.#checked = result;
     clearTimeout(this.#timers.picture);
     const want = () => {
       this.#wanted = result;
@@ -156,14 +160,22 @@ export class SourceCard {
   #hasCheckRunOut() {
     const { beganAt, checkEndsAt } = this.#turn;
     const result = this.latest;
-    const isAnswered = result?.expected && result.time > beganAt;
+    const isAnswered = this.#checked?.time > beganAt;
     const isFollowedByScan = result?.faces.length > 0 && result.time > checkEndsAt;
     return now() > checkEndsAt && !isAnswered && !isFollowedByScan;
   }
 
+  /** On a stream one frame answers a check. Its verdict stays for the usual time, or until somebody else appears. */
+  #resultToAnnounce() {
+    const checked = this.#checked;
+    if (!checked?.stream || secondsLeft(checked) <= 0 || checked.time < this.#turn.beganAt) return this.latest;
+    const wasChecked = ({ track }) => checked.faces.some((face) => face.track === track);
+    return this.latest.faces.every(wasChecked) ? checked : this.latest;
+  }
+
   render() {
     this.#noteTurn();
-    const result = this.latest;
+    const result = this.#resultToAnnounce();
     const isOutdated = this.#isOutdated() || this.#isNextPersonDue();
     const leftMs = result ? secondsLeft(result) * 1000 : 0;
     const isEmptyFrame = result?.stream && result.error === null && !result.faces.length;

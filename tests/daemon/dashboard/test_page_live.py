@@ -243,7 +243,7 @@ def test_a_stream_is_one_line_a_visit_which_outlasts_other_views_and_a_hidden_ta
         expect(lines).to_have_count(min(listed + 1, 50))
 
 
-def test_a_person_is_guided_through_poses_at_a_camera(station, page):
+def test_a_person_is_guided_through_poses_at_a_camera_and_a_checks_answer_stays_there(station, page):
     turned = {"left": posed_scan(219, yaw=20), "right": posed_scan(219, yaw=-20)}
     card = source_card(page, "kiosk")
 
@@ -264,8 +264,18 @@ def test_a_person_is_guided_through_poses_at_a_camera(station, page):
         for side, scan in turned.items():
             expect(card.locator(".verdict.guide")).to_contain_text(side)
             showing[:] = [scan]
-        expect(page.locator("#toasts")).to_have_text("Enrolled sim-219")
+        expect(page.locator("#toasts")).to_contain_text("Enrolled sim-219")
         expect(card.locator(".verdict.good strong")).to_have_text("sim-219")
+
+        # One frame answers a check, and the frames after it must not turn the card green again.
+        other_id = station.enrol(217, "sim-217")
+        showing[:] = [posed_scan(219)]
+        with station.events("source_id=kiosk") as events:
+            station.http("PUT", "/api/sources/kiosk/expectation", {"person_id": other_id})
+            expect(card.locator(".verdict strong")).to_have_text("Not sim-217")
+            head = station.head()
+            next(event for event in events if event.get("seq", 0) > head + 10)
+        assert card.locator(".verdict strong").inner_text() == "Not sim-217"
     (person,) = station.get("/api/people?search=sim-219")["people"]
     assert person["sample_count"] > 1
 
