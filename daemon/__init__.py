@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from nasion.pipeline.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from nasion.daemon.batch.inputs import ReadOptions
+    from nasion.daemon.batch.runner import BatchOptions
     from nasion.daemon.client.cursor import Gap
     from nasion.daemon.client.frames import ReceivedFrame, subscribe_frames
     from nasion.daemon.client.publisher import Publisher
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from nasion.daemon.recording.scans import read_recording
 
 __all__ = [
+    "BatchOptions",
     "Entered",
     "Erased",
     "Event",
@@ -24,6 +27,7 @@ __all__ = [
     "Left",
     "PersonChanged",
     "Publisher",
+    "ReadOptions",
     "ReceivedFrame",
     "Result",
     "Visit",
@@ -37,6 +41,8 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
+        "batch.inputs": ["ReadOptions"],
+        "batch.runner": ["BatchOptions"],
         "client.cursor": ["Gap"],
         "client.frames": ["ReceivedFrame", "subscribe_frames"],
         "client.publisher": ["Publisher"],

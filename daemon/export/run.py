@@ -14,7 +14,7 @@ from nasion.daemon.export.job import METHOD, ExportJob
 from nasion.daemon.export.merging import current_merged, merge_missing, merged_file
 from nasion.daemon.export.review import Reviewed, review
 from nasion.daemon.export.sheet import contact_sheet
-from nasion.daemon.export.sources import Source, file_sources, sitting_sources, stamp_of
+from nasion.daemon.export.sources import ExportInput, file_sources, sitting_sources, stamp_of
 from nasion.daemon.export.table import table_csv, table_row
 from nasion.daemon.export.updating import ExportedScan, prune_scans, update_scans
 from nasion.daemon.storage.copies import note_copy
@@ -46,7 +46,7 @@ class Export:
 
 
 def export(
-    files: str | Path | Iterable[str | Path | Source],
+    files: str | Path | Iterable[str | Path | ExportInput],
     out: str | Path,
     *,
     sittings: bool = False,

@@ -19,7 +19,7 @@ _UNSAFE_IN_NAMES = re.compile(r'[<>:"/\\|?*]|^[. ]|[. ]$')
 
 
 @dataclass(frozen=True)
-class Source:
+class ExportInput:
     """A scan file to export. Pass these to `export` to name the `person` and the `shot` yourself.
 
     The other fields are filled in by `export`. `folder` is the folder that the scan was found under, or lies in.
@@ -43,32 +43,32 @@ class Source:
         return self.original or str(self.path)
 
 
-def file_sources(files: Iterable[str | Path | Source], left_out: Collection[Path]) -> list[Source]:
+def file_sources(files: Iterable[str | Path | ExportInput], left_out: Collection[Path]) -> list[ExportInput]:
     """Each scan file once, with folders replaced by their scans. Nothing in the `left_out` paths is taken."""
     real_left_out = {path.resolve() for path in left_out}
-    found: dict[Path, Source] = {}
+    found: dict[Path, ExportInput] = {}
     for given in files:
-        source = given if isinstance(given, Source) else Source(given)
+        source = given if isinstance(given, ExportInput) else ExportInput(given)
         folder = source.place if source.place.is_dir() else source.place.parent
         for path in _scans_in(Path(source.path)) if source.place.is_dir() else expanded([str(source.path)]):
-            scan = Source(path, source.person, source.shot, folder)
+            scan = ExportInput(path, source.person, source.shot, folder)
             real = Path(os.path.realpath(path))
             if real_left_out.isdisjoint((real, *real.parents)):
                 found.setdefault(real, scan)
     return list(found.values())
 
 
-def sitting_sources(state: StateFolder) -> list[Source]:
+def sitting_sources(state: StateFolder) -> list[ExportInput]:
     """The scans that a station's sittings accepted."""
     from nasion.daemon.study import study_scans
 
     scans = study_scans(state)
     if not scans:
         raise NasionError(f"the station in {state.path} has no scans from sittings: name its folder with --state")
-    return [Source(scan.path, scan.participant, scan.shot, original=scan.file) for scan in scans]
+    return [ExportInput(scan.path, scan.participant, scan.shot, original=scan.file) for scan in scans]
 
 
-def new_names(sources: Sequence[Source], taken: Iterable[str]) -> list[str]:
+def new_names(sources: Sequence[ExportInput], taken: Iterable[str]) -> list[str]:
     """A name for each scan's files that no other has, even where case does not count.
 
     It is the file's own name. Scans that share one get their person's or folder's name in front, and then a number.
@@ -113,7 +113,7 @@ def _scans_in(folder: Path) -> list[str]:
     return scans if all(Path(scan).parent == folder for scan in scans) else scans_of_people(folder)
 
 
-def _plain_name(source: Source) -> str:
+def _plain_name(source: ExportInput) -> str:
     if source.original is not None:
         return safe_name(f"{source.person}_{source.shot or Path(source.original).stem}")
     return safe_name(Path(source.place.name.removesuffix(".gz")).stem)

@@ -12,7 +12,7 @@ from nasion.daemon.batch.cache import installed_version, scan_version
 from nasion.daemon.batch.runner import BatchOptions, run_files
 from nasion.daemon.export.folder import ExportFolder, Origin
 from nasion.daemon.export.job import ExportJob, ScanFiles, digest_of
-from nasion.daemon.export.sources import Source, new_names, stamp_of
+from nasion.daemon.export.sources import ExportInput, new_names, stamp_of
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.names import printable
 
@@ -33,7 +33,7 @@ class ExportedScan:
 
 def update_scans(
     folder: ExportFolder,
-    sources: Sequence[Source],
+    sources: Sequence[ExportInput],
     job: ExportJob,
     batch: BatchOptions,
     progress: Callable[[ExportedScan], None] | None,
@@ -65,7 +65,7 @@ def update_scans(
     return [scans[number] for number in range(len(sources))]
 
 
-def prune_scans(folder: ExportFolder, sources: Sequence[Source]) -> None:
+def prune_scans(folder: ExportFolder, sources: Sequence[ExportInput]) -> None:
     """Delete the files of every scan but these."""
     kept = {source.place for source in sources}
     for record in folder.in_order():
@@ -73,7 +73,7 @@ def prune_scans(folder: ExportFolder, sources: Sequence[Source]) -> None:
             folder.remove(record.name)
 
 
-def _origin(source: Source, settings: str) -> Origin:
+def _origin(source: ExportInput, settings: str) -> Origin:
     try:
         version = scan_version(source.place)
     except (OSError, NasionError):
@@ -113,7 +113,7 @@ def _remove_superseded(folder: ExportFolder, origins: Sequence[Origin]) -> None:
             folder.remove(record.name)
 
 
-def _names(folder: ExportFolder, sources: Sequence[Source]) -> list[str]:
+def _names(folder: ExportFolder, sources: Sequence[ExportInput]) -> list[str]:
     """A scan keeps the name that an earlier run gave it."""
     names = {record.origin.place: name for name, record in folder.records.items()}
     new = [source for source in sources if source.place not in names]

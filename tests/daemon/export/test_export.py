@@ -13,7 +13,7 @@ from PIL import Image
 
 from benchmarks.rig import NASION
 from nasion.daemon.batch.runner import BatchOptions
-from nasion.daemon.export import Source, export
+from nasion.daemon.export import ExportInput, export
 from nasion.daemon.export.folder import open_folder
 from nasion.daemon.storage.copies import noted_copies
 from nasion.daemon.storage.state_folder import StateFolder
@@ -157,7 +157,7 @@ def test_a_gallery_names_the_scans_that_no_folder_does(tmp_path, scan_file):
 
 def test_names_stay_text_in_the_table_the_page_and_the_folder(tmp_path, scan_file):
     file = scan_file(tmp_path / os.fsdecode(b'=<img src=x>#"\xff.wrl'), 1)
-    done = export([Source(file, person="=../<script>Zoë", shot="@front")], tmp_path / "out", merge=True)
+    done = export([ExportInput(file, person="=../<script>Zoë", shot="@front")], tmp_path / "out", merge=True)
     (row,) = table(tmp_path / "out").values()
     assert (row["person"], row["shot"]) == ("'=../<script>Zoë", "'@front")
     page = (tmp_path / "out/index.html").read_text()
@@ -169,7 +169,7 @@ def test_names_stay_text_in_the_table_the_page_and_the_folder(tmp_path, scan_fil
 
 def test_a_merged_mesh_leaves_out_misfiled_scans_and_goes_when_they_change(study, tmp_path):
     out = shutil.copytree(study / "out", tmp_path / "out")
-    kept = [Source(file, "sim-02") for file in sorted((study / "scans/sim-02").glob("*.png"))]
+    kept = [ExportInput(file, "sim-02") for file in sorted((study / "scans/sim-02").glob("*.png"))]
     done = export(kept, out, prune=True, merge=True)
     assert len(read_scan(done.merged["sim-02"]).triangles) > 10_000
     merged_of = (out / "index.html").read_text().partition("Merged mesh")[2].partition("</p>")[0]
