@@ -1,0 +1,63 @@
+"""What a sitting adds to a scan's wait, and how a study's commands grow with its participants. All scans are simulated.
+
+python -m benchmarks.sittings
+"""
+
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.rig import NASION, laser_scan, report
+from benchmarks.station import station
+from nasion.daemon.client.connection import Client
+from nasion.daemon.client.follower import JournalFollower
+from nasion.daemon.client.sender import Sender
+from nasion.daemon.protocol.events import Result
+from nasion.daemon.protocol.sittings import EndSitting, GetStudy, StartSitting
+from nasion.drivers.capture import Capture
+
+SOURCE = "bench"
+
+
+def timed_ms(times, work, call, *arguments):
+    start = time.perf_counter()
+    answer = call(*arguments)
+    times.setdefault(work, []).append((time.perf_counter() - start) * 1000)
+    return answer
+
+
+def study(folder, participants):
+    """Each participant is scanned twice in a sitting, and once after it for comparison."""
+    times, accepted = {}, 0
+    with station(folder) as (address, _), Client(address, timeout_s=60) as client:
+        follower = JournalFollower.from_now(client)
+
+        def result_of(scan):
+            sender.send(Capture(scan))
+            while not (results := [event for event in follower.read(client, 30) if isinstance(event, Result)]):
+                pass
+            return results[0]
+
+        with Sender(address, SOURCE, "every") as sender:
+            result_of(laser_scan(1))
+            for person in range(100, 100 + participants):
+                timed_ms(times, "start", client.ask, StartSitting(SOURCE, f"sim-{person}"))
+                for take, work in enumerate(["first scan", "later scan"]):
+                    result = timed_ms(times, work, result_of, laser_scan(person, take=take))
+                    accepted += result.sitting.verdict == "accepted"
+                client.ask(EndSitting(SOURCE))
+                timed_ms(times, "scan outside a sitting", result_of, laser_scan(person, take=2))
+                timed_ms(times, "table", client.ask, GetStudy())
+        command = [*NASION, "sitting", "show", "--state", folder / "state", "--csv", folder / "shots.csv"]
+        timed_ms(times, "nasion sitting show --csv", subprocess.check_output, command)
+    # The last participants show the cost at the study's full size.
+    medians_ms = {work: round(statistics.median(spans[-10:]), 1) for work, spans in times.items()}
+    report(work="sittings", participants=participants, accepted=f"{accepted} of {2 * participants}", ms=medians_ms)
+
+
+if __name__ == "__main__":
+    for count in 30, 300:
+        with tempfile.TemporaryDirectory() as scratch:
+            study(Path(scratch), count)
