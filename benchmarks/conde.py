@@ -10,8 +10,9 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 
-from nasion.daemon.evaluation.report import plots
 from nasion.drivers.simulator import Simulator, random_scene
 from nasion.pipeline import Detector, models
 from nasion.pipeline.gallery.identifier import FALSE_ACCEPT_RATE
@@ -24,7 +25,6 @@ from nasion.pipeline.verification.conde.subspace import COMPONENTS, equalise, sv
 
 GROUPS, PEOPLE, SCANS = 3, 51, 4
 SAME = np.eye(PEOPLE, dtype=bool)
-COLOURS = dict(zip(FUNCTIONS, ("#2563eb", "#d97706", "#059669", "#db2777"), strict=True))
 
 
 def depth_maps(simulator: Simulator) -> list[DepthMap]:
@@ -72,16 +72,15 @@ def roc(scores: Floats) -> tuple[Floats, Floats]:
     return det_curve(np.broadcast_to(SAME, scores.shape).ravel(), scores.ravel())[:2]
 
 
-def figure(curves: dict[str, tuple[Floats, Floats]]) -> str:
-    lines = [plots.Line(name, *curve) for name, curve in curves.items()]
-    svg = plots.plot(
-        "ROC", plots.linear("False positives, %", 0, 0.05), plots.linear("False negatives, %", 0, 0.05), lines
-    )
-    style = "svg{background:#fff}text{font:13px sans-serif}.axis{text-anchor:middle}.grid{stroke:#ddd}"
-    style += "".join(f".{name}{{stroke:{colour};fill:none;stroke-width:2}}" for name, colour in COLOURS.items())
-    legend = (f'<text x="370" y="{34 + 18 * n}" fill="{COLOURS[name]}">{name}</text>' for n, name in enumerate(curves))
-    svg = svg.replace("<svg ", f'<svg xmlns="http://www.w3.org/2000/svg" width="{plots.WIDTH}" ')
-    return svg.replace("</svg>", f"<style>{style}</style>{''.join(legend)}</svg>\n")
+def draw_roc(curves: dict[str, tuple[Floats, Floats]], path: Path) -> None:
+    axes = Figure(figsize=(4.8, 3.6), layout="tight").add_subplot()
+    for name, (false_positives, false_negatives) in curves.items():
+        axes.plot(100 * false_positives, 100 * false_negatives, label=name)
+    axes.set(xlabel="False positives, %", ylabel="False negatives, %", xlim=(0, 5), ylim=(0, 5))
+    axes.grid(alpha=0.3)
+    axes.legend()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "nasion"}):
+        axes.figure.savefig(path, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
 
 
 def main() -> None:
@@ -108,7 +107,7 @@ def main() -> None:
         row = {"table": 1, "equalisation": name} | {key: round(100 * float(share), 2) for key, share in shares.items()}
         print(json.dumps(row | {"strangers_passed": int(passed[:, ~SAME].sum())}), flush=True)
     if arguments.figure:
-        arguments.figure.write_text(figure(curves))
+        draw_roc(curves, arguments.figure)
 
 
 if __name__ == "__main__":
