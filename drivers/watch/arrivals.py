@@ -28,6 +28,7 @@ class Arrival:
     old: It did not arrive while the folder was watched.
     new, came_with_folder: As in `Notice`.
     open: An event said that it is being written, and none has said that it was closed.
+    whole_size: Its size when it was last read or known to be closed, if it ever was.
     stalled: It could not be read although it had settled.
     blocked: It is finished, but the spool has no room for it.
     data, cause: Once it is read, its bytes or the reason why it is rejected.
@@ -43,6 +44,7 @@ class Arrival:
     new: bool = False
     came_with_folder: bool = False
     open: bool = False
+    whole_size: int | None = None
     stalled: bool = False
     blocked: bool = False
     data: bytes = b""
@@ -97,7 +99,7 @@ class Arrivals:
         arrival = Arrival(notice.name, notice.version, now, now, new=notice.new)
         arrival.came_with_folder = notice.came_with_folder
         if earlier := self.pending.pop(notice.name, None):
-            whole_size = earlier.version.size
+            whole_size = earlier.whole_size
             if earlier.blocked and earlier.version[:2] != notice.version[:2]:
                 self.lost += 1
             elif not (earlier.old or earlier.stalled):
@@ -108,7 +110,10 @@ class Arrivals:
             # An old file that is touched before it has been read is still old.
             waiting = [earlier] if earlier else (old for old in self.backlog if old.name == notice.name)
             arrival.old = any(old.old and old.version.size == notice.version.size for old in waiting)
-        if notice.how in ("closed", "changed_after_close"):
+        # A size that is merely seen may be a part whose write event has yet to be read, so it does not count as whole.
+        is_closed = notice.how in ("closed", "changed_after_close")
+        arrival.whole_size = notice.version.size if is_closed or notice.came_with_folder else whole_size
+        if is_closed:
             arrival.open = False
         elif notice.how == "writing":
             # Setting a file's date sends the same event as writing to it, and no close follows.
