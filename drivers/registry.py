@@ -1,14 +1,9 @@
 """Finding drivers by name."""
 
 from nasion.drivers.source import Source
-from nasion.pipeline.support.plug_ins import load_plug_in, plug_in_names
+from nasion.pipeline.support.plug_ins import load_plug_in
 
 GROUP = "nasion.drivers"
-
-
-def driver_names() -> list[str]:
-    """The names of the installed drivers."""
-    return plug_in_names(GROUP)
 
 
 def load_driver(name: str) -> type[Source]:

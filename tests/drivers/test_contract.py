@@ -12,9 +12,10 @@ from nasion.daemon.client.sender import Sender
 from nasion.daemon.settings.model import source_entry
 from nasion.drivers import write_scan
 from nasion.drivers.capture import Capture, Condition, ScanFile
-from nasion.drivers.registry import driver_names, load_driver
+from nasion.drivers.registry import GROUP, load_driver
 from nasion.drivers.source import Source
 from nasion.pipeline.errors import NasionError
+from nasion.pipeline.support.plug_ins import plug_in_names
 from tests.support.stations import head
 
 FRAMES = 3
@@ -86,7 +87,7 @@ def rig(request, tmp_path, monkeypatch):
 
 
 def test_every_installed_driver_has_a_rig():
-    assert set(driver_names()) <= set(DRIVERS.values())
+    assert set(plug_in_names(GROUP)) <= set(DRIVERS.values())
 
 
 def test_an_unknown_setting_is_refused_by_name(rig):
