@@ -69,3 +69,8 @@ def library_errors(what: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise damaged(f"it cannot be read as {what}: {str(error)[:120]!a}") from error
+
+
+def moved_texture() -> ScanError:
+    """The error for a texture that has a transform, which no reader applies."""
+    return ScanError("a texture transform moves it; export it with that transform applied")

@@ -13,7 +13,14 @@ from trimesh.exchange.gltf import load_gltf
 
 from nasion.drivers.formats.base import Geometry, ReaderInput
 from nasion.drivers.formats.colours import as_colours, texture_image, texture_of
-from nasion.drivers.formats.errors import IncompleteScanError, ScanError, cut_short, damaged, library_errors
+from nasion.drivers.formats.errors import (
+    IncompleteScanError,
+    ScanError,
+    cut_short,
+    damaged,
+    library_errors,
+    moved_texture,
+)
 from nasion.drivers.formats.parsing import limits
 from nasion.drivers.formats.parsing.placement import PlacedMesh, assembled
 from nasion.drivers.formats.references import MOST_FILES, contained_name
@@ -102,7 +109,7 @@ def _texture_attribute(document: Any, primitive: Any, textures: dict[str, Any]) 
         return {}
     moved = use.get("extensions", {}).get("KHR_texture_transform", {})
     if moved.get("rotation") or any(moved.get("offset", ())) or set(moved.get("scale", [1])) != {1}:
-        raise ScanError("a texture transform moves it; export it with that transform applied")
+        raise moved_texture()
     texture = document["textures"][use["index"]]
     source = texture.get("extensions", {}).get("EXT_texture_webp", texture)["source"]
     accessor = primitive["attributes"][f"TEXCOORD_{use.get('texCoord', 0)}"]

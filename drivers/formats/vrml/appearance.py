@@ -6,7 +6,7 @@ import numpy as np
 
 from nasion.drivers.formats.base import ReaderInput
 from nasion.drivers.formats.colours import as_colours, texture_image, texture_of
-from nasion.drivers.formats.errors import ScanError, damaged
+from nasion.drivers.formats.errors import damaged, moved_texture
 from nasion.drivers.formats.parsing import limits, numbers
 from nasion.drivers.formats.parsing.placement import PlacedMesh
 from nasion.drivers.formats.parsing.polygons import corner_positions
@@ -49,7 +49,7 @@ class Painter:
             coordinates = appearance.texture_coordinates
             if len(shape.triangles) and isinstance(coordinates, Numbers) and (image := self._image(appearance.image)):
                 if appearance.texture_is_moved:
-                    raise ScanError("a texture transform moves it; export it with that transform applied")
+                    raise moved_texture()
                 texture_corners = self._per_triangle(shape, corners, appearance.texture_corners)
                 return shape._replace(texture=texture_of([image], self._table(coordinates, 2), texture_corners))
         with self._file.optional("its colour"):
