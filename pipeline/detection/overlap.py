@@ -1,11 +1,10 @@
 """Keeps the best of several guesses at one face."""
 
-import math
-from itertools import repeat
-
 import numpy as np
+from numba import float64, int64
 
 from nasion.pipeline.support.arrays import Floats, Ints
+from nasion.pipeline.support.compiled import kernel, reads, writes
 
 # No two noses come closer, so guesses within this are of one face.
 SAME_FACE_MM = 60.0
@@ -13,10 +12,23 @@ SAME_FACE_MM = 60.0
 
 def best_apart(points: Floats, scores: Floats, least_score: float, apart_mm: float) -> Ints:
     """The rows that pass `least_score` and have no better one kept within `apart_mm`, best first."""
-    passing = np.flatnonzero(scores > least_score)
-    left = passing[np.argsort(-scores[passing], kind="stable")]
-    kept: dict[int, list[float]] = {}
-    for row, point in zip(left.tolist(), points[left].tolist(), strict=True):
-        if min(map(math.dist, repeat(point), kept.values()), default=math.inf) > apart_mm:
-            kept[row] = point
-    return np.array(list(kept), int)
+    rows = (-scores).argsort(kind="stable")[: np.count_nonzero(scores > least_score)]
+    return rows[: _keep_apart(np.ascontiguousarray(points, float).reshape(len(scores), 3), apart_mm, rows)]
+
+
+@kernel(reads(float64, 2), float64, writes(int64))
+def _keep_apart(points: Floats, apart_mm: float, rows: Ints) -> int:
+    """Moves to the front of `rows` those that are apart from every earlier one that was kept, and counts them."""
+    kept = 0
+    for row in rows:
+        is_apart = True
+        for other in rows[:kept]:
+            x, y, z = (
+                points[row, 0] - points[other, 0],
+                points[row, 1] - points[other, 1],
+                points[row, 2] - points[other, 2],
+            )
+            is_apart &= x * x + y * y + z * z > apart_mm * apart_mm
+        rows[kept] = row
+        kept += is_apart
+    return kept

@@ -8,7 +8,7 @@ import numpy as np
 
 from nasion.pipeline.face import Fitness, Quality
 from nasion.pipeline.geometry.face_model import POSE, STEEPEST_COSINE, Fit, face_model
-from nasion.pipeline.geometry.least_squares import updated, weighted_rows
+from nasion.pipeline.geometry.least_squares import normal_equations, updated
 from nasion.pipeline.geometry.resolution import Resolution
 from nasion.pipeline.geometry.stretch import fault_of
 from nasion.pipeline.range_image import RangeImage
@@ -103,9 +103,9 @@ def sway_mm(fit: Fit) -> float:
     bands = np.exp(-np.square((down[:, None] - _BANDS_MM) / 24))
     unknowns = POSE + _MODES_LIKE_SWAY
     weights = used * np.float32((3.6 * noise_mm) ** -2)
-    rows = weighted_rows(model.jacobian, unknowns, fit.offsets_mm, weights, bands * model.normals[:, :1])
+    equations = normal_equations(model.jacobian, unknowns, fit.offsets_mm, weights, bands * model.normals[:, :1])
     current = np.concatenate([np.zeros(len(_BANDS_MM) + POSE), fit.coefficients[:_MODES_LIKE_SWAY]])
-    shifts = updated(current, rows, np.concatenate([_SWAY_PRIOR, model.prior[:unknowns]]))[: len(_BANDS_MM)]
+    shifts = updated(current, equations, np.concatenate([_SWAY_PRIOR, model.prior[:unknowns]]))[: len(_BANDS_MM)]
     sway = _centred((bands @ shifts.astype(np.float32))[used])
     down = _centred(down[used])
     # A steady drift down the image is only a roll of the head, so it is taken out.

@@ -9,9 +9,9 @@ import numpy as np
 from numba import float32, float64
 
 from nasion.pipeline import models
-from nasion.pipeline.geometry.least_squares import updated, weighted_rows
+from nasion.pipeline.geometry.least_squares import normal_equations, updated
 from nasion.pipeline.range_image import RangeImage
-from nasion.pipeline.support.arrays import Floats
+from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.compiled import helper, kernel, reads, writes
 
 # The number of unknowns in a pose: three angles and three shifts.
@@ -21,6 +21,8 @@ STEEPEST_COSINE = 0.25
 # A step of the pose is damped beyond about this size: radians, then millimetres.
 _POSE_DAMPING = np.array([0.3, 0.3, 0.3, 20, 20, 20]) ** -2.0
 _NO_MODES = np.zeros(0)
+_DIAGONALS = np.array([[1, 1], [-1, -1], [1, -1], [-1, 1]], np.float32)
+_NAN = np.float32(np.nan)
 
 
 class Stretch(NamedTuple):
@@ -86,7 +88,9 @@ class FaceModel:
         self.points = arrays["points"]
         self.normals = arrays["normals"]
         self.trust = arrays["trust"]
-        self._modes = arrays["modes"].reshape(len(arrays["modes"]), -1)
+        # The kernel is vectorised over the points, so it takes all their x, then all their y, then all their z.
+        self._points_and_normals = np.ascontiguousarray(np.c_[self.points, self.normals].T)
+        self._modes = arrays["modes"].swapaxes(1, 2).reshape(len(arrays["modes"]), -1)
         # The mean face's normals stand in for everyone's, which keeps the Jacobian constant.
         along_normals = np.einsum("knd,nd->nk", arrays["modes"], self.normals)
         self.jacobian = np.ascontiguousarray(np.c_[np.cross(self.points, self.normals), self.normals, along_normals])
@@ -124,13 +128,14 @@ class FaceModel:
         current = np.zeros(unknowns)
         current[POSE : POSE + len(fit.coefficients)] = fit.coefficients
         if stretch_spread is None:
-            rows = weighted_rows(self.jacobian, unknowns, fit.offsets_mm, weights)
-            values = updated(current, rows, self.prior[:unknowns])
+            equations = normal_equations(self.jacobian, unknowns, fit.offsets_mm, weights)
+            values = updated(current, equations, self.prior[:unknowns])
             stretch = fit.stretch
         else:
-            rows = weighted_rows(self.jacobian, unknowns, fit.offsets_mm, weights, self.stretch_columns(fit.to_camera))
+            columns = self.stretch_columns(fit.to_camera)
+            equations = normal_equations(self.jacobian, unknowns, fit.offsets_mm, weights, columns)
             prior = np.concatenate([np.power(stretch_spread, -2.0), self.prior[:unknowns]])
-            values = updated(np.concatenate([fit.stretch, current]), rows, prior)
+            values = updated(np.concatenate([fit.stretch, current]), equations, prior)
             stretch = Stretch(*values[:2].tolist())
             values = values[2:]
         return fit.to_camera @ _small_move(values[:POSE]), values[POSE:], stretch
@@ -143,7 +148,7 @@ class FaceModel:
         found = np.empty((2, len(self.points)), np.float32)
         camera = image.camera.as_array()
         _look_up(
-            image.depth_mm, camera, spread_mm, to_camera, stretch.factors(), self.points, shifts, self.normals, found
+            image.depth_mm, camera, spread_mm, to_camera, stretch.factors(), self._points_and_normals, shifts, found
         )
         return Fit(to_camera, coefficients, found[0], found[1], stretch)
 
@@ -181,32 +186,72 @@ def _weigh(
 
 
 @helper
-def _between_pixels(depth: Floats, x: float, y: float) -> float:
-    """The depth at a point between four measured pixels, or NaN."""
-    if 0 <= x < depth.shape[1] - 1 and 0 <= y < depth.shape[0] - 1:
-        column, row = np.uint32(x), np.uint32(y)
-        a, b, c, d = depth[row, column], depth[row, column + 1], depth[row + 1, column], depth[row + 1, column + 1]
-        if (a > 0) & (b > 0) & (c > 0) & (d > 0):
-            top = a + (b - a) * (x - column)
-            bottom = c + (d - c) * (x - column)
-            return top + (bottom - top) * (y - row)
-    return np.nan
+def _between_pixels(depth: Floats, xs: Floats, ys: Floats, places: Ints, corners: Floats, found: Floats) -> None:
+    """Fills `found` with the depth at each point that lies between four measured pixels, and NaN elsewhere.
+
+    There are three plain loops, so that the arithmetic around the look-ups is vectorised.
+    """
+    rows, columns = depth.shape
+    for i in range(len(xs)):
+        inside = (xs[i] >= 0) & (xs[i] < np.float32(columns - 1)) & (ys[i] >= 0) & (ys[i] < np.float32(rows - 1))
+        places[0, i] = np.int32(ys[i]) if inside else np.int32(-1)
+        places[1, i] = np.int32(xs[i]) if inside else np.int32(-1)
+    for i in range(len(xs)):
+        corners[0, i] = 0
+        if places[0, i] >= 0:
+            row, column = np.uint32(places[0, i]), np.uint32(places[1, i])
+            corners[0, i], corners[1, i] = depth[row, column], depth[row, column + 1]
+            corners[2, i], corners[3, i] = depth[row + 1, column], depth[row + 1, column + 1]
+    for i in range(len(xs)):
+        a, b, c, d = corners[0, i], corners[1, i], corners[2, i], corners[3, i]
+        across = xs[i] - np.float32(places[1, i])
+        top, bottom = a + (b - a) * across, c + (d - c) * across
+        between = top + (bottom - top) * (ys[i] - np.float32(places[0, i]))
+        found[i] = between if (a > 0) & (b > 0) & (c > 0) & (d > 0) else _NAN
 
 
 @helper
-def _row_times(matrix: Floats, row: int, x: float, y: float, z: float) -> float:
-    return matrix[row, 0] * x + matrix[row, 1] * y + matrix[row, 2] * z
+def _average_around(
+    depth: Floats, xs: Floats, ys: Floats, reaches: Floats, places: Ints, corners: Floats, work: Floats, zs: Floats
+) -> None:
+    """Averages the depths `zs` with those that lie `reaches` pixels away on the diagonals.
+
+    Samples are taken in opposite pairs so that a slope cancels, and never across a hole or an edge.
+    """
+    near_xs, near_ys = work[4], work[5]
+    for diagonal in range(4):
+        across, down = _DIAGONALS[diagonal, 0], _DIAGONALS[diagonal, 1]
+        for i in range(len(zs)):
+            near_xs[i], near_ys[i] = xs[i] + across * reaches[i], ys[i] + down * reaches[i]
+        _between_pixels(depth, near_xs, near_ys, places, corners, work[diagonal])
+    for i in range(len(zs)):
+        z = zs[i]
+        bend = np.float32(0)
+        samples = np.float32(1)
+        for pair in range(2):
+            pair_bend = work[2 * pair, i] - z + (work[2 * pair + 1, i] - z)
+            is_smooth = abs(pair_bend) < np.float32(12)
+            bend += pair_bend if is_smooth else np.float32(0)
+            samples += np.float32(2) if is_smooth else np.float32(0)
+        zs[i] = z + bend / samples
+
+
+@helper
+def _fill_row(matrix: Floats, row: int, shift: float, xs: Floats, ys: Floats, zs: Floats, found: Floats) -> None:
+    """Fills `found` with one coordinate of the points, turned by `matrix` and then shifted."""
+    a, b, c, d = np.float32(matrix[row, 0]), np.float32(matrix[row, 1]), np.float32(matrix[row, 2]), np.float32(shift)
+    for i in range(len(found)):
+        found[i] = a * xs[i] + b * ys[i] + c * zs[i] + d
 
 
 @kernel(
     reads(float32, 2),
     reads(float64),
-    float64,
+    float32,
     reads(float64, 2),
     reads(float64),
     reads(float32, 2),
     reads(float32),
-    reads(float32, 2),
     writes(float32, 2),
 )
 def _look_up(
@@ -215,39 +260,39 @@ def _look_up(
     spread_mm: float,
     move: Floats,
     factors: Floats,
-    points: Floats,
+    points_and_normals: Floats,
     shifts: Floats,
-    normals: Floats,
     found: Floats,
 ) -> None:
     """Fills the two rows of `found` with offsets and cosines. Both are measured with the stretch undone."""
-    fx, fy = camera[0] * factors[0] / factors[2], camera[1] * factors[1] / factors[2]
-    tip_x, tip_y, tip_z = move[0, 3] / factors[0], move[1, 3] / factors[1], move[2, 3] / factors[2]
-    for i in range(len(points)):
-        a, b, c = points[i, 0] + shifts[3 * i], points[i, 1] + shifts[3 * i + 1], points[i, 2] + shifts[3 * i + 2]
-        px = _row_times(move, 0, a, b, c) + tip_x
-        py = _row_times(move, 1, a, b, c) + tip_y
-        pz = _row_times(move, 2, a, b, c) + tip_z
-        a, b, c = normals[i, 0], normals[i, 1], normals[i, 2]
-        facing = -(px * _row_times(move, 0, a, b, c) + py * _row_times(move, 1, a, b, c))
-        facing -= pz * _row_times(move, 2, a, b, c)
-        cosine = facing / np.sqrt(px * px + py * py + pz * pz)
-        found[0, i] = np.nan
-        found[1, i] = cosine
-        if cosine > STEEPEST_COSINE and pz > 0:
-            nearness = 1 / pz
-            x, y = px * nearness * fx + camera[2], py * nearness * fy + camera[3]
-            z = _between_pixels(depth, x, y)
-            if spread_mm:
-                reach = spread_mm * cosine * fx * nearness
-                total = z
-                count = 1
-                # Samples are taken in opposite pairs so that a slope cancels, and never across a hole or an edge.
-                for side in range(2):
-                    rise = reach if side else -reach
-                    pair = _between_pixels(depth, x + reach, y + rise) + _between_pixels(depth, x - reach, y - rise)
-                    if abs(pair - 2 * z) < 12:
-                        total += pair
-                        count += 2
-                z = total / count
-            found[0, i] = facing * (1 - z * nearness / factors[2])
+    count = found.shape[1]
+    fx, fy = np.float32(camera[0] * factors[0] / factors[2]), np.float32(camera[1] * factors[1] / factors[2])
+    cx, cy, depth_factor = np.float32(camera[2]), np.float32(camera[3]), np.float32(factors[2])
+    offsets, cosines = found[0], found[1]
+    work = np.empty((16, count), np.float32)
+    shape, placed, corners = work[:3], work[3:6], work[6:10]
+    turned, facing, xs, ys, zs, reaches = work[10], work[11], work[12], work[13], work[14], work[15]
+    places = np.empty((2, count), np.int32)
+    for axis in range(3):
+        for i in range(count):
+            shape[axis, i] = points_and_normals[axis, i] + shifts[np.uint64(axis * count + i)]
+    facing[:] = 0
+    for axis in range(3):
+        _fill_row(move, axis, move[axis, 3] / factors[axis], shape[0], shape[1], shape[2], placed[axis])
+        _fill_row(move, axis, 0, points_and_normals[3], points_and_normals[4], points_and_normals[5], turned)
+        for i in range(count):
+            facing[i] -= placed[axis, i] * turned[i]
+    for i in range(count):
+        x, y, z = placed[0, i], placed[1, i], placed[2, i]
+        cosines[i] = facing[i] / np.sqrt(x * x + y * y + z * z)
+    for i in range(count):
+        x, y, z = placed[0, i], placed[1, i], placed[2, i]
+        xs[i] = x / z * fx + cx if (cosines[i] > np.float32(STEEPEST_COSINE)) & (z > 0) else _NAN
+        ys[i] = y / z * fy + cy
+    _between_pixels(depth, xs, ys, places, corners, zs)
+    if spread_mm:
+        for i in range(count):
+            reaches[i] = spread_mm * cosines[i] * fx / placed[2, i]
+        _average_around(depth, xs, ys, reaches, places, corners, np.empty((6, count), np.float32), zs)
+    for i in range(count):
+        offsets[i] = facing[i] * (np.float32(1) - zs[i] / (placed[2, i] * depth_factor))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nasion.pipeline.geometry.face_model import POSE
-from nasion.pipeline.geometry.least_squares import weighted_rows
+from nasion.pipeline.geometry.least_squares import normal_equations
 from nasion.pipeline.models.network import Network
 from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.verification.shape import likelihood
@@ -54,8 +54,7 @@ class Weigher:
 
     def evidence(self, chart: Chart) -> tuple[Floats, Floats]:
         """The evidence (2, length) if the face has an expression and if it has none, and the log odds (2,) of each."""
-        rows = weighted_rows(self.basis, self.basis.shape[1], *self.corrected(chart))
-        products = (rows.T @ rows).astype(float)
+        products = normal_equations(self.basis, self.basis.shape[1], *self.corrected(chart))
         n = self.nuisance_priors.shape[1]
         gram = products[:-1, :-1]
         pull = products[-1, :-1] - gram[:, n:] @ self.sensor_mean

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nasion.pipeline.geometry.least_squares import updated, weighted_rows
+from nasion.pipeline.geometry.least_squares import normal_equations, updated
 
 
 @pytest.mark.parametrize("points", [0, 3, 200])
@@ -13,18 +13,31 @@ def test_a_step_solves_the_normal_equations_with_their_prior(points):
     columns = np.c_[extra, basis[:, :8]]
     normal = columns.T * weights @ columns + np.diag(precisions)
     expected = current + np.linalg.solve(normal, columns.T * weights @ values - precisions * current)
-    rows = weighted_rows(basis, 8, values, weights, extra)
-    assert updated(current, rows, precisions) == pytest.approx(expected, abs=1e-4)
+    equations = normal_equations(basis, 8, values, weights, extra)
+    assert updated(current, equations, precisions) == pytest.approx(expected, abs=1e-4)
 
 
-def test_points_without_a_weight_give_no_row():
+def test_points_without_a_weight_are_left_out():
     ones = np.ones((3, 1), np.float32)
-    assert weighted_rows(ones, 1, np.float32([1, np.nan, 3]), np.float32([0, np.nan, 4])).tolist() == [[2, 6]]
+    equations = normal_equations(ones, 1, np.float32([1, np.nan, 3]), np.float32([0, np.nan, 4]))
+    assert equations.tolist() == [[4, 12], [12, 36]]
+
+
+@pytest.mark.parametrize("points", [1, 71, 72, 73, 144, 500])
+def test_the_equations_are_right_at_every_size_of_tile_and_block(points):
+    rng = np.random.default_rng(points)
+    basis, values = rng.standard_normal((points, 100), np.float32), rng.standard_normal(points, np.float32)
+    weights = 0.1 + rng.random(points, np.float32)
+    for columns in range(101):
+        rows = np.c_[basis[:, :columns], values].astype(float)
+        np.testing.assert_allclose(
+            normal_equations(basis, columns, values, weights), rows.T * weights @ rows, atol=1e-3
+        )
 
 
 def test_sizes_that_differ_are_refused():
     ones = np.ones((3, 2), np.float32)
     with pytest.raises(ValueError, match="differ"):
-        weighted_rows(ones, 2, ones[0], ones[0])
+        normal_equations(ones, 2, ones[0], ones[0])
     with pytest.raises(ValueError, match="differ"):
-        updated(np.zeros(2), ones, np.ones(2))
+        updated(np.zeros(2), np.ones((2, 2)), np.ones(2))

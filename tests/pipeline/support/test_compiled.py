@@ -7,7 +7,7 @@ from nasion.pipeline.support.compiled import cache_folder, modules_with_kernels
 SOLVE = """
 import sys, numpy as np
 from nasion.pipeline.geometry.least_squares import updated
-print(updated(np.zeros(1), np.float32([[1, 4]]), np.ones(1))[0].round(6), "numba.np.arraymath" in sys.modules)
+print(updated(np.zeros(1), np.array([[1.0, 4], [4, 16]]), np.ones(1))[0].round(6), "numba.np.arraymath" in sys.modules)
 """
 
 
@@ -28,5 +28,5 @@ def test_a_folder_that_others_can_write_to_is_no_cache(tmp_path, monkeypatch):
 
 def test_the_modules_with_kernels_are_listed():
     names = modules_with_kernels("nasion.pipeline")
-    assert {"nasion.pipeline.models.network", "nasion.pipeline.geometry.zbuffer"} <= set(names)
+    assert {"nasion.pipeline.support.products", "nasion.pipeline.geometry.zbuffer"} <= set(names)
     assert "nasion.pipeline.face" not in names
