@@ -8,22 +8,25 @@ import json
 import math
 import os
 import sys
+import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import numpy as np
 
 from benchmarks.reading import Row, usual_ms
 from benchmarks.rig import ROOT
+from nasion.daemon.bus.tracking import Observation, Tracker
+from nasion.daemon.worker import describe_faces
 from nasion.drivers import read_scan
 from nasion.drivers.simulator import Scene, Simulator, Subject
 from nasion.pipeline import Camera, Identifier, Picture, RangeImage
 from nasion.pipeline.analysis import Analyser, DescribedFace
 from nasion.pipeline.gallery.snapshot import Snapshot
 from nasion.pipeline.models import pretrained
-from nasion.pipeline.support.arrays import Point
 from nasion.pipeline.verification.picture import embedding
 from nasion.pipeline.verification.shape.chart import IDENTITY_MODES
 
@@ -32,6 +35,9 @@ FRONTAL_DEGREES = 25
 CROWD = 100_000
 COLUMNS = 640
 ROWS = 480
+RATE = 30
+STREAM_S = 4
+NOISE_MM = 1.0
 
 
 class OpenCv:
@@ -67,17 +73,35 @@ def in_a_room(scan: RangeImage, seed: int) -> RangeImage:
     return RangeImage(depth, camera, picture=Picture(colour, camera))
 
 
+def on_named_track(identifier: Identifier, frame: RangeImage) -> tuple[float, int]:
+    """The mean CPU time of a stream's frames after its first second, and the percentage of them that are named.
+
+    It is all that a worker and the tracker do: the whole-frame searches, the pictures and any frame done twice.
+    The stream repeats one frame, each time with fresh noise.
+    """
+    analyser, tracker, rng = Analyser(pictures=False), Tracker("camera"), np.random.default_rng(0)
+    times, named = [], []
+    for number in range(STREAM_S * RATE):
+        noise = rng.standard_normal(frame.depth_mm.shape, np.float32) * NOISE_MM * (frame.depth_mm > 0)
+        scan, seen = replace(frame, depth_mm=frame.depth_mm + noise), None
+        start = time.process_time()
+        while seen is None:
+            hints = tracker.hints(number / RATE)
+            faces, short_cuts = describe_faces(analyser, scan, analyser.detector.detect(scan, hints.near), hints)
+            observations = [
+                Observation(face.report, face.templates["default"], face.has_picture, short_cuts.get(index))
+                for index, face in enumerate(faces)
+            ]
+            seen = tracker.see(observations, number / RATE, "live", identifier)
+        times.append(time.process_time() - start)
+        named.append(any(face.identity.person_id for face in seen.faces))
+    return 1000 * mean(times[RATE:]), round(100 * mean(named[RATE:]))
+
+
 def frame_to_name(analyser: Analyser, identifier: Identifier, probes: list[Path], models: Path) -> Row:
     def by_nasion(frame: RangeImage) -> list[str | None]:
         faces = analyser.analyse(frame).faces
         return [identifier.decide(face.templates["default"], face.quality).person_id for face in faces]
-
-    without_crops = Analyser(pictures=False)
-
-    def on_named_track(frame: RangeImage, last_tips: list[Point], track: np.ndarray) -> object:
-        """What a station does between a named track's pictures: follow the face, and compare its shape."""
-        faces = map(without_crops.describe, without_crops.detector.detect(frame, last_tips))
-        return [identifier.verifier.search(face.templates["default"], track, 1) for face in faces]
 
     peer = OpenCv(models)
     enrolled = np.ascontiguousarray(identifier.snapshot.references[:, embedding.DIRECTION])
@@ -89,11 +113,8 @@ def frame_to_name(analyser: Analyser, identifier: Identifier, probes: list[Path]
     pictures = [np.ascontiguousarray(frame.picture.pixels[..., ::-1]) for frame in frames]
     ours = [usual_ms(partial(by_nasion, frame), 7) for frame in frames]
     theirs = [usual_ms(partial(by_opencv, picture), 7) for picture in pictures]
-    tracked = []
-    for frame in frames:
-        for face in analyser.analyse(frame).faces:
-            track = identifier.verifier.reference(face.templates["default"][None])[None]
-            tracked.append(usual_ms(partial(on_named_track, frame, [face.report.landmarks["nose_tip"]], track), 7))
+    streams = [on_named_track(identifier, frame) for frame in frames if any(by_nasion(frame))]
+    tracked = [ms for ms, _ in streams]
     return {
         "work": f"a {COLUMNS} x {ROWS} colour and depth frame to a name, among {len(enrolled)} people",
         "frames": len(frames),
@@ -104,6 +125,8 @@ def frame_to_name(analyser: Analyser, identifier: Identifier, probes: list[Path]
         "opencv_ms": round(median(theirs), 2),
         "times_opencv": round(median(theirs) / median(ours), 1),
         "on_named_track_ms": round(median(tracked), 2),
+        "on_named_track_slowest_ms": round(max(tracked), 2),
+        "on_named_track_least_named_pct": min(named for _, named in streams),
         "on_named_track_times_opencv": round(median(theirs) / median(tracked), 1),
     }
 

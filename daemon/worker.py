@@ -22,11 +22,21 @@ from numpy.typing import NDArray
 from nasion.daemon.client.address import Address
 from nasion.daemon.protocol.content import pack_depth
 from nasion.daemon.protocol.frames import Frame, scan_of
-from nasion.daemon.protocol.jobs import Analysis, Job, Preview, Ready, Setup, ToWorker, TrackedFace, WorkerExit
+from nasion.daemon.protocol.jobs import (
+    Analysis,
+    Job,
+    Preview,
+    Ready,
+    Setup,
+    ShortCut,
+    StreamHints,
+    ToWorker,
+    WorkerExit,
+)
 from nasion.daemon.protocol.wire import Buffer, Failure, Message, as_text, decode, encode
 from nasion.daemon.runtime.process import Notifier, Stop
 from nasion.drivers.formats.errors import IncompleteScanError, ScanError
-from nasion.pipeline.analysis import Analyser
+from nasion.pipeline.analysis import Analyser, DescribedFace
 from nasion.pipeline.calibration import Calibration
 from nasion.pipeline.camera import Camera
 from nasion.pipeline.detection.face_crop import with_crop
@@ -112,7 +122,7 @@ class Worker:
         methods = setup.methods
         calibrations = from_msgpack(packed_calibrations, dict[str, Calibration])
         try:
-            # The pictures are cropped in `_describe`, for only those faces that need them.
+            # The pictures are cropped in `describe_faces`, for only those faces that need them.
             self._analyser = Analyser(methods.detection, [methods.verification], calibrations, pictures=False)
             if not self._analyser.agrees_with(methods.verification, setup.model_id):
                 raise NasionError("its model differs from the bus's: install the same release on every host")
@@ -127,8 +137,7 @@ class Worker:
         faces: list[Face] = []
         try:
             scan = scan_of(*decode(_frames, data))
-            near = [] if job.hints.search_everywhere else [face.nose_tip for face in job.hints.faces]
-            faces = self._analyser.detector.detect(scan, near)
+            faces = self._analyser.detector.detect(scan, job.hints.near)
             analysis, buffers = self._describe(job, scan, faces)
         except NasionError as error:
             cause = as_text(error.cause if isinstance(error, ScanError) else str(error))
@@ -145,13 +154,7 @@ class Worker:
         analysis = Analysis(
             job.ticket, warnings=[as_text(text)[:4096] for text in self._analyser.warnings(scan, faces)]
         )
-        described = []
-        for number, face in enumerate(faces):
-            if isinstance(scan, RangeImage) and scan.picture and not _needs_picture(face, job.hints.faces):
-                analysis.pictures_skipped.append(number)
-                described.append(self._analyser.describe(face))
-            else:
-                described.append(self._analyser.describe(with_crop(face, scan) if self._setup.pictures else face))
+        described, analysis.short_cuts = describe_faces(self._analyser, scan, faces, job.hints, self._setup.pictures)
         buffers = analysis.pack_faces(described, self._setup.methods.verification)
         # The bus would drop an answer with a number that is not finite, and then wait for another.
         decode(_analyses, encode(analysis))
@@ -173,10 +176,27 @@ class Worker:
         return True
 
 
-def _needs_picture(face: Face, tracked_faces: Sequence[TrackedFace]) -> bool:
+def describe_faces(
+    analyser: Analyser, scan: Scan, faces: Sequence[Face], hints: StreamHints, pictures: bool = True
+) -> tuple[list[DescribedFace], dict[int, ShortCut]]:
+    """Describe faces that have no crops yet. Also gives the short cuts that were taken, by the face's number."""
+    described = []
+    short_cuts = {}
+    for number, face in enumerate(faces):
+        short_cut = _short_cut(face, hints) if isinstance(scan, RangeImage) and scan.picture else None
+        if short_cut:
+            short_cuts[number] = short_cut
+        if short_cut == "no_picture" or not pictures:
+            described.append(analyser.describe(face))
+        else:
+            described.append(analyser.describe(with_crop(face, scan), short_cut))
+    return described, short_cuts
+
+
+def _short_cut(face: Face, hints: StreamHints) -> ShortCut | None:
     tip = face.landmarks["nose_tip"]
-    near = [tracked for tracked in tracked_faces if math.dist(tracked.nose_tip, tip) <= _SAME_PLACE_MM]
-    return len(near) != 1 or near[0].needs_picture or not is_fit_to_name(face.quality)
+    near = [tracked for tracked in hints.faces if math.dist(tracked.nose_tip, tip) <= _SAME_PLACE_MM]
+    return near[0].short_cut if len(near) == 1 and is_fit_to_name(face.quality) else None
 
 
 def _thinned(image: RangeImage) -> RangeImage:

@@ -9,7 +9,17 @@ import numpy as np
 from msgspec import Struct
 
 from nasion.pipeline.detection.detector import Detector
-from nasion.pipeline.methods import DETECTION, VERIFICATION, Arrays, Review, Verifier, required_model, review
+from nasion.pipeline.methods import (
+    DETECTION,
+    VERIFICATION,
+    Arrays,
+    Review,
+    Verifier,
+    required_model,
+    review,
+    template_of,
+)
+from nasion.pipeline.picture import View
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.packing import to_msgpack
@@ -48,6 +58,9 @@ class CalibratedVerifier:
 
     def template(self, surface: RangeImage) -> Floats:
         return self._verifier.template(surface)
+
+    def single_view_template(self, surface: RangeImage, view: View) -> Floats:
+        return template_of(self._verifier, surface, view)
 
     def fuse(self, templates: Floats) -> Floats:
         return self._verifier.fuse(templates)

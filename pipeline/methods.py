@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Face
+from nasion.pipeline.picture import View
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.report import Evidence
 from nasion.pipeline.support.arrays import Floats, Ints
@@ -76,6 +77,16 @@ def review(
     if own_review := getattr(verifier, "review", None):
         return own_review(template, references, rows, score, threshold)
     return Review(rules_out=verifier.is_telling(template, threshold))
+
+
+def template_of(verifier: Verifier, surface: RangeImage, view: View | None) -> Floats:
+    """A surface's template. With a `view`, a verifier that would describe several views of its crop takes only that.
+
+    A verifier offers this in a method `single_view_template(surface, view)`.
+    """
+    if view and (single_view_template := getattr(verifier, "single_view_template", None)):
+        return single_view_template(surface, view)
+    return verifier.template(surface)
 
 
 def required_model(model_id: str) -> str:

@@ -157,7 +157,7 @@ class Recognition:
     def _observations(self, task: Task) -> list[Observation]:
         method = self.methods.verification
         return [
-            Observation(face.report, face.templates[method], face.has_picture, n in task.analysis.pictures_skipped)
+            Observation(face.report, face.templates[method], face.has_picture, task.analysis.short_cuts.get(n))
             for n, face in enumerate(task.faces)
         ]
 

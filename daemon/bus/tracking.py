@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from nasion.daemon.protocol.events import Entered, Event, Identified, Left, Visit
-from nasion.daemon.protocol.jobs import StreamHints, TrackedFace
+from nasion.daemon.protocol.jobs import ShortCut, StreamHints, TrackedFace
 from nasion.daemon.storage.station_state import OpenTrack
 from nasion.drivers.capture import Origin
 from nasion.pipeline.gallery.identifier import Identifier, is_fit_to_name
@@ -41,12 +41,16 @@ _REFERENCE_EVERY_S = 0.5
 
 
 class Observation(NamedTuple):
-    """One face in a frame. `picture_skipped` says that it had a picture, which its template leaves out."""
+    """One face in a frame. `short_cut` says how much of its picture the template leaves out, if any."""
 
     report: FaceReport
     template: Floats
     has_picture: bool = False
-    picture_skipped: bool = False
+    short_cut: ShortCut | None = None
+
+    @property
+    def picture_skipped(self) -> bool:
+        return self.short_cut == "no_picture"
 
     @property
     def is_fit(self) -> bool:
@@ -73,7 +77,7 @@ class Track:
     doubted_since: float | None = None
     # When the last frame joined the evidence.
     described_at: float = -math.inf
-    # When a frame last had to be described again, since its shape alone did not show whose it was.
+    # When a frame last had to be described again, since its short cut did not show whose it was.
     unproven_at: float = -math.inf
     # The result that shows the face best, and the face in it.
     best_seq: int | None = None
@@ -94,11 +98,15 @@ class Track:
         self.best_seq = None
         self.best_face = None
 
-    def needs_picture(self, captured_at: float) -> bool:
-        every_s = PICTURE_EVERY_S["named" if self.person_id else "unnamed"]
+    def short_cut(self, captured_at: float) -> ShortCut | None:
+        """How much of its picture a frame of this face may leave out."""
         is_settled = len(self.evidence) >= FULL_FRAMES and self.identity is not None and self.doubted_since is None
-        is_settled &= captured_at - self.unproven_at > PICTURES_AFTER_DOUBT_S
-        return not (is_settled and 0 <= captured_at - self.described_at < every_s)
+        if not is_settled or captured_at - self.unproven_at <= PICTURES_AFTER_DOUBT_S:
+            return None
+        if 0 <= captured_at - self.described_at < PICTURE_EVERY_S["named" if self.person_id else "unnamed"]:
+            return "no_picture"
+        # The track's evidence is an average, so views that take turns do what several views of one frame would.
+        return "mirrored" if self.frames_added % 2 else "plain"
 
     def offer_best(self, face: FaceReport, seq: int) -> None:
         if self.best_face is None or _merit(face) > _merit(self.best_face):
@@ -144,7 +152,7 @@ class Tracker:
         search_everywhere = not 0 <= captured_at - self._searched_at < SEARCH_EVERYWHERE_EVERY_S
         if search_everywhere:
             self._searched_at = captured_at
-        faces = tuple(TrackedFace(track.nose_tip, track.needs_picture(captured_at)) for track in self.tracks)
+        faces = tuple(TrackedFace(track.nose_tip, track.short_cut(captured_at)) for track in self.tracks)
         return StreamHints(faces, search_everywhere)
 
     def see(
@@ -159,14 +167,14 @@ class Tracker:
     ) -> TrackedFrame | None:
         """Take in the frame whose result will be numbered `seq`.
 
-        None if a face skipped the picture model and its shape does not prove it to be its track's. The frame then
-        has to be described again in full, so that whoever steps into a named person's place is judged afresh.
+        None if a face took a short cut, and what is left does not prove it to be its track's. The frame then has
+        to be described again in full, so that whoever steps into a named person's place is judged afresh.
         """
         broken = [t for t in self.tracks if origin != self.origin or not 0 <= captured_at - t.seen_at <= SILENCE_S]
         pairings = _pair(observations, [t for t in self.tracks if t not in broken], captured_at, identifier)
         for index, seen in enumerate(observations):
             is_proven = index in pairings and pairings[index].is_same and pairings[index].track.identity
-            if seen.picture_skipped and (expected or not is_proven):
+            if seen.short_cut and (expected or not is_proven):
                 for open_track in self.tracks:
                     open_track.unproven_at = captured_at
                 return None

@@ -10,10 +10,13 @@ from nasion.daemon.protocol.content import DepthLayout, raw
 from nasion.daemon.protocol.events import Methods
 from nasion.daemon.protocol.wire import Buffer, Count, Failure, Label, MalformedError, Message, doc
 from nasion.pipeline.analysis import DescribedFace
+from nasion.pipeline.picture import View
 from nasion.pipeline.report import FaceReport
 from nasion.pipeline.support.arrays import Point
 
 ExitCause = Literal["crashed", "hung", "killed"]
+# How a tracked face is described more quickly: by its shape alone, or with a single view of its picture.
+ShortCut = Literal["no_picture", View]
 _Ticket = Annotated[Count, doc("The job's number, which its answers repeat")]
 
 
@@ -49,7 +52,7 @@ class TrackedFace(msgspec.Struct, frozen=True):
     """Where a stream's last frame showed a face."""
 
     nose_tip: Annotated[Point, doc("In the scan's axes, in millimetres")]
-    needs_picture: Annotated[bool, doc("False if its shape alone is enough to go on following it")]
+    short_cut: Annotated[ShortCut | None, doc("What is enough to go on following it. Null asks for everything")]
 
 
 class StreamHints(msgspec.Struct, frozen=True):
@@ -57,6 +60,11 @@ class StreamHints(msgspec.Struct, frozen=True):
 
     faces: Annotated[tuple[TrackedFace, ...], doc("The faces that are being tracked")] = ()
     search_everywhere: Annotated[bool, doc("False if looking around those faces is enough this time")] = True
+
+    @property
+    def near(self) -> list[Point]:
+        """The nose tips to search around, or none if the whole frame is to be searched."""
+        return [] if self.search_everywhere else [face.nose_tip for face in self.faces]
 
 
 class Job(Message):
@@ -81,8 +89,8 @@ class Analysis(Message):
     faces: Annotated[list[FaceReport], doc("Best first")] = msgspec.field(default_factory=list)
     warnings: Annotated[list[Label], doc("Doubts about the scan")] = msgspec.field(default_factory=list)
     buffer_names: Annotated[list[Label], doc("The name of each buffer")] = msgspec.field(default_factory=list)
-    pictures_skipped: Annotated[list[Count], doc("The faces whose picture was left unused, as the job allowed")] = (
-        msgspec.field(default_factory=list)
+    short_cuts: Annotated[dict[Count, ShortCut], doc("Those of the job's that were taken, by the face's number")] = (
+        msgspec.field(default_factory=dict)
     )
 
     def pack_faces(self, faces: Sequence[DescribedFace], method: str) -> list[Buffer]:

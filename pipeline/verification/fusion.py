@@ -11,6 +11,7 @@ import numpy as np
 
 from nasion.pipeline.methods import Review
 from nasion.pipeline.models import pretrained
+from nasion.pipeline.picture import View
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.report import Evidence
 from nasion.pipeline.support.arrays import Floats, Ints
@@ -69,8 +70,12 @@ class FusedVerifier:
         return f"{self.shape.model_id}-fused{_REVISION}{picture_model}"
 
     def template(self, surface: RangeImage) -> Floats:
+        return self.single_view_template(surface, None)
+
+    def single_view_template(self, surface: RangeImage, view: View | None) -> Floats:
+        """See `nasion.pipeline.methods.template_of`."""
         crop = surface.picture if surface.picture and self._can_embed() else None
-        return np.concatenate([embedding.embed(crop), self.shape.template(surface)])
+        return np.concatenate([embedding.embed(crop, view), self.shape.template(surface)])
 
     def fuse(self, templates: Floats) -> Floats:
         return np.concatenate([embedding.combined(templates[:, _PICTURE]), self.shape.fuse(templates[:, _SHAPE])])

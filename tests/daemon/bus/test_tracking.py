@@ -92,23 +92,25 @@ def test_a_clock_that_jumps_starts_a_new_track(watching):
     assert watching([(100, (1,)), (50, (1,)), (60, (1,))])[0] == [{1: "sim-01"}, {2: "sim-01"}, {3: "sim-01"}]
 
 
-def test_a_settled_track_skips_the_picture_until_somebody_else_steps_in(tmp_path):
+@pytest.mark.parametrize(("swap_at", "short_cut"), [(20, "no_picture"), (23, "mirrored")])
+def test_a_settled_track_takes_short_cuts_until_somebody_else_steps_in(tmp_path, swap_at, short_cut):
     enrol_people(tmp_path, [1])
     with Gallery(tmp_path) as gallery:
         identifier = Identifier(gallery.snapshot())
-    tracker, skipped = Tracker("camera"), []
+    tracker, short_cuts = Tracker("camera"), []
 
     def see(person, number):
         (face,) = Detector().detect(laser_scan(person, take=1 + number % 2))
-        skipped.append(any(not hint.needs_picture for hint in tracker.hints(number / 10).faces))
-        seen = Observation(FaceReport.of(face), identifier.verifier.template(face.surface), True, skipped[-1])
+        short_cuts.append(next((hint.short_cut for hint in tracker.hints(number / 10).faces), None))
+        seen = Observation(FaceReport.of(face), identifier.verifier.template(face.surface), True, short_cuts[-1])
         return tracker.see([seen], number / 10, "live", identifier)
 
-    assert all(see(1, number).faces[0].identity.person_id for number in range(20))
-    assert [number for number, was_skipped in enumerate(skipped) if not was_skipped] == [0, 1, 2, 3, 13]
-    assert see(7, 20) is None
-    (face,) = see(7, 20).faces
-    assert (skipped[-1], face.track, face.identity.decision) == (False, 2, "unknown")
+    assert all(see(1, number).faces[0].identity.person_id for number in range(swap_at))
+    with_picture = {number: cut for number, cut in enumerate(short_cuts) if cut != "no_picture"}
+    assert with_picture == {0: None, 1: None, 2: None, 3: None, 13: "plain"}
+    assert (see(7, swap_at), short_cuts[-1]) == (None, short_cut)
+    (face,) = see(7, swap_at).faces
+    assert (short_cuts[-1], face.track, face.identity.decision) == (None, 2, "unknown")
 
 
 def test_evidence_adds_up_and_tracks_end_with_their_source_or_their_bus(start):
