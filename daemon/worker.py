@@ -28,7 +28,6 @@ from nasion.daemon.protocol.jobs import (
     Preview,
     Ready,
     Setup,
-    ShortCut,
     StreamHints,
     ToWorker,
     WorkerExit,
@@ -43,6 +42,7 @@ from nasion.pipeline.detection.face_crop import with_crop
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Face
 from nasion.pipeline.gallery.identifier import is_fit_to_name
+from nasion.pipeline.methods import ShortCut
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.rendering.scans import best_view
 from nasion.pipeline.scan import Scan
@@ -186,10 +186,8 @@ def describe_faces(
         short_cut = _short_cut(face, hints) if isinstance(scan, RangeImage) and scan.picture else None
         if short_cut:
             short_cuts[number] = short_cut
-        if short_cut == "no_picture" or not pictures:
-            described.append(analyser.describe(face))
-        else:
-            described.append(analyser.describe(with_crop(face, scan), short_cut))
+        needs_crop = pictures and short_cut != "no_picture"
+        described.append(analyser.describe(with_crop(face, scan) if needs_crop else face, short_cut))
     return described, short_cuts
 
 

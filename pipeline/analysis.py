@@ -8,9 +8,8 @@ from msgspec import Struct
 from nasion.pipeline.calibration import Calibration, site_detector, site_verifier
 from nasion.pipeline.face import Face, Quality
 from nasion.pipeline.gallery.surface_codec import decode_surface, encode_surface, holds_picture
-from nasion.pipeline.methods import VERIFICATION, required_model, template_of
+from nasion.pipeline.methods import VERIFICATION, ShortCut, required_model, template_of
 from nasion.pipeline.models import pretrained
-from nasion.pipeline.picture import View
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.report import FaceReport
 from nasion.pipeline.scan import Scan
@@ -84,9 +83,11 @@ class Analyser:
         cause = pretrained.fetch_on_first_need()
         return [f"{pretrained.MISSING}: {cause}"] if cause else []
 
-    def describe(self, face: Face, view: View | None = None) -> DescribedFace:
-        """A face's templates and surface. It is quicker if the surface has no crop, or only one `view` is wanted."""
-        templates = {method: template_of(verifier, face.surface, view) for method, verifier in self.verifiers.items()}
+    def describe(self, face: Face, short_cut: ShortCut | None = None) -> DescribedFace:
+        """A face's templates and surface. It is quicker if the surface has no crop, or with a `short_cut`."""
+        templates = {
+            method: template_of(verifier, face.surface, short_cut) for method, verifier in self.verifiers.items()
+        }
         encoded_surface = encode_surface(face.surface) if self._keep_surfaces else b""
         return DescribedFace(FaceReport.of(face), templates, encoded_surface)
 

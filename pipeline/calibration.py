@@ -14,12 +14,12 @@ from nasion.pipeline.methods import (
     VERIFICATION,
     Arrays,
     Review,
+    ShortCut,
     Verifier,
     required_model,
     review,
     template_of,
 )
-from nasion.pipeline.picture import View
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.packing import to_msgpack
@@ -59,8 +59,8 @@ class CalibratedVerifier:
     def template(self, surface: RangeImage) -> Floats:
         return self._verifier.template(surface)
 
-    def single_view_template(self, surface: RangeImage, view: View) -> Floats:
-        return template_of(self._verifier, surface, view)
+    def quick_template(self, surface: RangeImage, short_cut: ShortCut) -> Floats:
+        return template_of(self._verifier, surface, short_cut)
 
     def fuse(self, templates: Floats) -> Floats:
         return self._verifier.fuse(templates)

@@ -103,8 +103,12 @@ class Face(FaceViews):
     surface: RangeImage
     scan: Scan | None = field(default=None, compare=False)
 
+    @property
+    def nose_tip(self) -> Point:
+        return self.landmarks["nose_tip"]
+
     def __repr__(self) -> str:
-        x, y, z = self.landmarks["nose_tip"]
+        x, y, z = self.nose_tip
         return (
             f"Face(nose at ({x:z.0f}, {y:z.0f}, {z:z.0f}) mm, yaw {self.pose.yaw:z.0f}°, "
             f"pitch {self.pose.pitch:z.0f}°, roll {self.pose.roll:z.0f}°, quality {self.quality.score:.2f})"

@@ -7,11 +7,10 @@ A package adds a method with an entry point in the group `nasion.detectors` or `
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
 
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.face import Face
-from nasion.pipeline.picture import View
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.report import Evidence
 from nasion.pipeline.support.arrays import Floats, Ints
@@ -21,6 +20,8 @@ if TYPE_CHECKING:
 
 # A model's learned arrays, by name.
 Arrays = dict[str, Any]
+# How a stream's tracked face is described more quickly: by its shape alone, or with a single view of its picture.
+ShortCut = Literal["no_picture", "plain_view", "mirrored_view"]
 Method = TypeVar("Method")
 
 
@@ -79,13 +80,13 @@ def review(
     return Review(rules_out=verifier.is_telling(template, threshold))
 
 
-def template_of(verifier: Verifier, surface: RangeImage, view: View | None) -> Floats:
-    """A surface's template. With a `view`, a verifier that would describe several views of its crop takes only that.
+def template_of(verifier: Verifier, surface: RangeImage, short_cut: ShortCut | None) -> Floats:
+    """A surface's template. One that is made with `no_picture` is only ever compared with the face's own track.
 
-    A verifier offers this in a method `single_view_template(surface, view)`.
+    A verifier may save time on a short cut, in a method `quick_template(surface, short_cut)`.
     """
-    if view and (single_view_template := getattr(verifier, "single_view_template", None)):
-        return single_view_template(surface, view)
+    if short_cut and (quick_template := getattr(verifier, "quick_template", None)):
+        return quick_template(surface, short_cut)
     return verifier.template(surface)
 
 
@@ -109,6 +110,8 @@ class DetectionMethod:
     fit: Callable[[Sequence[RangeImage]], Arrays] | None = None
     # Names the shipped model, so that a fit to an earlier one is left unused.
     model_id: Callable[[], str] = str
+    # On a stream: the face that the last frame showed at a 4 × 4 from face axes to camera axes, or none if in doubt.
+    follow_face: Callable[[RangeImage, Floats, Arrays | None], list[Face]] | None = None
 
 
 @dataclass(frozen=True)

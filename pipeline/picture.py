@@ -10,8 +10,6 @@ from nasion.pipeline.errors import NasionError
 from nasion.pipeline.support.arrays import Floats, Ints
 
 PictureKind = Literal["colour", "infrared"]
-# The ways in which a crop can be shown to the picture model once: as it is, or as its mirror image.
-View = Literal["plain", "mirrored"]
 # The side of a face's aligned crop, which is all that is kept of a picture.
 CROP_PX = 112
 

@@ -73,7 +73,9 @@ class ResultMaker:
         result = core.sittings.judge(result, task, sitting, seq)
         task.state = TaskState.CONCLUDED
         core.committer.add_frame(ConcludedFrame(queue, task, result, tracked.events, may_be_kept))
-        if may_be_kept and frame.tracked and not task.may_be_repeat and result.origin == "live":
+        # A frame that was under way when an enrolment began may have left its picture out.
+        is_whole = not (task.may_be_repeat or task.analysis.short_cuts)
+        if may_be_kept and frame.tracked and is_whole and result.origin == "live":
             core.enrolments.see(result, seq, task.faces, tracked.confirmed)
         if result.sitting and result.sitting.enrolled:
             self._housekeeping.follow_gallery()

@@ -10,10 +10,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from nasion.daemon.protocol.events import Entered, Event, Identified, Left, Visit
-from nasion.daemon.protocol.jobs import ShortCut, StreamHints, TrackedFace
+from nasion.daemon.protocol.jobs import StreamHints, TrackedFace
 from nasion.daemon.storage.station_state import OpenTrack
 from nasion.drivers.capture import Origin
+from nasion.pipeline.face import Pose
 from nasion.pipeline.gallery.identifier import Identifier, is_fit_to_name
+from nasion.pipeline.methods import ShortCut
 from nasion.pipeline.report import FaceReport, Identity
 from nasion.pipeline.support.arrays import Floats, Point
 
@@ -63,6 +65,7 @@ class Track:
 
     number: int
     nose_tip: Point
+    pose: Pose
     entered_at: float
     seen_at: float
     frames: int = 0
@@ -106,7 +109,7 @@ class Track:
         if 0 <= captured_at - self.described_at < PICTURE_EVERY_S["named" if self.person_id else "unnamed"]:
             return "no_picture"
         # The track's evidence is an average, so views that take turns do what several views of one frame would.
-        return "mirrored" if self.frames_added % 2 else "plain"
+        return "mirrored_view" if self.frames_added % 2 else "plain_view"
 
     def offer_best(self, face: FaceReport, seq: int) -> None:
         if self.best_face is None or _merit(face) > _merit(self.best_face):
@@ -152,7 +155,7 @@ class Tracker:
         search_everywhere = not 0 <= captured_at - self._searched_at < SEARCH_EVERYWHERE_EVERY_S
         if search_everywhere:
             self._searched_at = captured_at
-        faces = tuple(TrackedFace(track.nose_tip, track.short_cut(captured_at)) for track in self.tracks)
+        faces = tuple(TrackedFace(track.nose_tip, track.pose, track.short_cut(captured_at)) for track in self.tracks)
         return StreamHints(faces, search_everywhere)
 
     def see(
@@ -206,6 +209,7 @@ class Tracker:
                 frame.events.append(Entered(*self._event_fields(track)))
                 identity = decide(track if seen.is_fit else None, seen)
             track.nose_tip = seen.report.landmarks["nose_tip"]
+            track.pose = seen.report.pose
             track.seen_at = captured_at
             track.frames += 1
             if identity.person_id and not track.person_id:
@@ -225,7 +229,7 @@ class Tracker:
 
     def _begin(self, face: FaceReport, captured_at: float) -> Track:
         self.tracks_so_far += 1
-        self.tracks.append(Track(self.tracks_so_far, face.landmarks["nose_tip"], captured_at, captured_at))
+        self.tracks.append(Track(self.tracks_so_far, face.landmarks["nose_tip"], face.pose, captured_at, captured_at))
         return self.tracks[-1]
 
     def _end(self, tracks: list[Track]) -> list[Event]:

@@ -10,13 +10,12 @@ from nasion.daemon.protocol.content import DepthLayout, raw
 from nasion.daemon.protocol.events import Methods
 from nasion.daemon.protocol.wire import Buffer, Count, Failure, Label, MalformedError, Message, doc
 from nasion.pipeline.analysis import DescribedFace
-from nasion.pipeline.picture import View
+from nasion.pipeline.face import Pose
+from nasion.pipeline.methods import ShortCut
 from nasion.pipeline.report import FaceReport
 from nasion.pipeline.support.arrays import Point
 
 ExitCause = Literal["crashed", "hung", "killed"]
-# How a tracked face is described more quickly: by its shape alone, or with a single view of its picture.
-ShortCut = Literal["no_picture", View]
 _Ticket = Annotated[Count, doc("The job's number, which its answers repeat")]
 
 
@@ -52,6 +51,7 @@ class TrackedFace(msgspec.Struct, frozen=True):
     """Where a stream's last frame showed a face."""
 
     nose_tip: Annotated[Point, doc("In the scan's axes, in millimetres")]
+    pose: Pose
     short_cut: Annotated[ShortCut | None, doc("What is enough to go on following it. Null asks for everything")]
 
 
@@ -62,9 +62,9 @@ class StreamHints(msgspec.Struct, frozen=True):
     search_everywhere: Annotated[bool, doc("False if looking around those faces is enough this time")] = True
 
     @property
-    def near(self) -> list[Point]:
-        """The nose tips to search around, or none if the whole frame is to be searched."""
-        return [] if self.search_everywhere else [face.nose_tip for face in self.faces]
+    def near(self) -> tuple[TrackedFace, ...]:
+        """The faces to search around, or none if the whole frame is to be searched."""
+        return () if self.search_everywhere else self.faces
 
 
 class Job(Message):

@@ -8,6 +8,7 @@ from nasion.pipeline import models
 from nasion.pipeline.face import Face
 from nasion.pipeline.methods import Arrays, DetectionMethod
 from nasion.pipeline.range_image import RangeImage
+from nasion.pipeline.support.arrays import Floats
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -17,6 +18,12 @@ def _default_faces(image: RangeImage, _: Arrays | None) -> list[Face]:
     from nasion.pipeline.detection.default import search
 
     return search.find_faces(image)
+
+
+def _default_follow(image: RangeImage, to_camera: Floats, _: Arrays | None) -> list[Face]:
+    from nasion.pipeline.detection.default import search
+
+    return search.follow_face(image, to_camera)
 
 
 def _default_stages(image: RangeImage, _: Arrays | None) -> "dict[str, Image]":
@@ -47,5 +54,5 @@ def _colombo_model_id() -> str:
     return f"colombo-{hashlib.sha256((models.FOLDER / 'colombo.npz').read_bytes()).hexdigest()[:12]}"
 
 
-DEFAULT = DetectionMethod(_default_faces, _default_stages)
+DEFAULT = DetectionMethod(_default_faces, _default_stages, follow_face=_default_follow)
 COLOMBO = DetectionMethod(_colombo_faces, _colombo_stages, _fit_colombo, _colombo_model_id)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -10,15 +11,25 @@ from nasion.pipeline.camera import Camera
 from nasion.pipeline.detection.face_crop import with_crop
 from nasion.pipeline.detection.overlap import SAME_FACE_MM, best_apart
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.face import Face
+from nasion.pipeline.face import Face, Pose
 from nasion.pipeline.methods import DETECTION, Arrays
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh, Scan
 from nasion.pipeline.support.allocator import keep_freed_memory
-from nasion.pipeline.support.arrays import Point, inverted, transformed
+from nasion.pipeline.support.arrays import Point, inverted, rigid, transformed
 
 # This much around a face's last nose tip holds all of its surface, though it has turned or moved a little.
 _FOLLOWED_RADIUS_MM = 210.0
+
+
+class PlacedFace(Protocol):
+    """Where a frame showed a face. A `Face` will do."""
+
+    @property
+    def nose_tip(self) -> Point: ...
+
+    @property
+    def pose(self) -> Pose: ...
 
 
 class Detector:
@@ -37,11 +48,11 @@ class Detector:
         # An empty image loads the method's kernels and model now, so that the first scan does not wait for them.
         self._find_faces(RangeImage(np.zeros((8, 8), np.float32), Camera(500, 500, 4, 4)))
 
-    def detect(self, scan: Scan, near: Sequence[Point] = ()) -> list[Face]:
+    def detect(self, scan: Scan, near: Sequence[PlacedFace] = ()) -> list[Face]:
         """Every face in the scan, best first.
 
-        `near` are the nose tips of the faces in a stream's last frame. If each of those faces is still there, only
-        their surroundings are searched, which is quicker but misses a newcomer: leave it out every few frames.
+        `near` are the faces of a stream's last frame. If each of them is still there, only their surroundings are
+        searched, which is quicker but misses a newcomer: leave it out every few frames.
         """
         if not isinstance(scan, Scan):
             raise NasionError(
@@ -60,18 +71,25 @@ class Detector:
     def _find_faces(self, image: RangeImage) -> list[Face]:
         return self._method.find_faces(image, self._arrays)
 
-    def _followed(self, image: RangeImage, tips: Sequence[Point]) -> list[Face]:
-        """The face near each nose tip, or none at all if any of them has gone or two have met."""
+    def _followed(self, image: RangeImage, earlier: Sequence[PlacedFace]) -> list[Face]:
+        """The face near each earlier one, or none at all if any of them has gone or two have met."""
         faces: list[Face] = []
-        for tip in tips:
-            centre = transformed(np.array(tip), inverted(image.transform))
-            found = self._find_faces(image.window(centre, _FOLLOWED_RADIUS_MM)) if centre[2] > 0 else []
-            if len(found) != 1 or not _is_near(found[0], tip):
+        for last in earlier:
+            found = self._faces_around(image, last)
+            if len(found) != 1 or not _is_near(found[0], last.nose_tip):
                 return []
-            if any(_is_near(face, found[0].landmarks["nose_tip"]) for face in faces):
+            if any(_is_near(face, found[0].nose_tip) for face in faces):
                 return []
             faces += found
         return faces
+
+    def _faces_around(self, image: RangeImage, last: PlacedFace) -> list[Face]:
+        tip = transformed(np.array(last.nose_tip), inverted(image.transform))
+        if tip[2] <= 0 or not image.depth_mm.size:
+            return []
+        follow = self._method.follow_face
+        followed = follow(image, rigid(last.pose.rotation(), tip), self._arrays) if follow else []
+        return followed or self._find_faces(image.window(tip, _FOLLOWED_RADIUS_MM))
 
     def _in_mesh(self, mesh: Mesh) -> list[Face]:
         from nasion.pipeline import views

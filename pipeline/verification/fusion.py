@@ -9,9 +9,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from nasion.pipeline.methods import Review
+from nasion.pipeline.methods import Review, ShortCut
 from nasion.pipeline.models import pretrained
-from nasion.pipeline.picture import View
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.report import Evidence
 from nasion.pipeline.support.arrays import Floats, Ints
@@ -70,12 +69,13 @@ class FusedVerifier:
         return f"{self.shape.model_id}-fused{_REVISION}{picture_model}"
 
     def template(self, surface: RangeImage) -> Floats:
-        return self.single_view_template(surface, None)
+        return self.quick_template(surface, None)
 
-    def single_view_template(self, surface: RangeImage, view: View | None) -> Floats:
+    def quick_template(self, surface: RangeImage, short_cut: ShortCut | None) -> Floats:
         """See `nasion.pipeline.methods.template_of`."""
-        crop = surface.picture if surface.picture and self._can_embed() else None
-        return np.concatenate([embedding.embed(crop, view), self.shape.template(surface)])
+        crop = surface.picture if surface.picture and short_cut != "no_picture" and self._can_embed() else None
+        picture = embedding.embed(crop, one_view=bool(short_cut), mirrored=short_cut == "mirrored_view")
+        return np.concatenate([picture, self.shape.template(surface, is_followed=short_cut == "no_picture")])
 
     def fuse(self, templates: Floats) -> Floats:
         return np.concatenate([embedding.combined(templates[:, _PICTURE]), self.shape.fuse(templates[:, _SHAPE])])

@@ -92,9 +92,9 @@ class Cascade:
         """A first pose for each point, whichever way up its face is."""
         return _guess(self._glance, GLANCE, image, points, up)
 
-    def look(self, image: RangeImage, guesses: Guesses) -> Guesses:
-        """A closer look at each guess, centred and turned upright."""
-        return _guess(self._look, LOOK, image, guesses.tips, guesses.rotations[:, :, 1])
+    def look(self, image: RangeImage, tips: Floats, up: Floats) -> Guesses:
+        """A closer look at each guess of a nose tip, centred and turned upright."""
+        return _guess(self._look, LOOK, image, tips, up)
 
 
 def _batches(count: int, size: int) -> list[slice]:

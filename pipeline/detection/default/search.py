@@ -29,6 +29,9 @@ _SAME_GUESS_MM = 20.0
 _CANDIDATES_BESIDE_A_FACE = 8
 # What lies this near a nose tip, across the line of sight, is that person's hair, neck and shoulders.
 _OWN_SURROUNDINGS_MM = 220.0
+# The look learned from guesses that are about this good, so a face that has moved or leant further is searched for.
+_STAYED_MM = 15.0
+_STAYED_COSINE = math.cos(math.radians(15))
 
 
 @dataclass(frozen=True)
@@ -66,22 +69,37 @@ def stages(image: RangeImage) -> Stages:
         more_glanced, more_looked = _guesses(image, sieved, spares)
         glanced = glanced.joined(more_glanced)
         looked = looked.joined(more_looked).best_apart(FACE_LOGIT, SAME_FACE_MM)
-    fits = [fit_face(image, rigid(turn, tip)) for turn, tip in zip(looked.rotations, looked.tips, strict=True)]
-    return Stages(points, sieved.points, glanced, looked, fits)
+    return Stages(points, sieved.points, glanced, looked, _fits(image, looked))
+
+
+def _fits(image: RangeImage, looked: Guesses) -> list[Fit]:
+    return [fit_face(image, rigid(turn, tip)) for turn, tip in zip(looked.rotations, looked.tips, strict=True)]
 
 
 def _guesses(image: RangeImage, sieved: Candidates, chosen: Flags) -> tuple[Guesses, Guesses]:
     """What passes the glance, and then the look, of the chosen candidates."""
     cascade = _cascade()
     glanced = cascade.glance(image, sieved.points[chosen], sieved.up[chosen]).best_apart(GLANCE_LOGIT, _SAME_GUESS_MM)
-    return glanced, cascade.look(image, glanced).best_apart(FACE_LOGIT, SAME_FACE_MM)
+    return glanced, cascade.look(image, glanced.tips, glanced.rotations[:, :, 1]).best_apart(FACE_LOGIT, SAME_FACE_MM)
 
 
 def find_faces(image: RangeImage) -> list[Face]:
     """Every face in a range image."""
     found = stages(image)
+    return _faces(image, found.looked, found.fits)
+
+
+def follow_face(image: RangeImage, to_camera: Floats) -> list[Face]:
+    """The face that an earlier frame showed at `to_camera`, if it has hardly moved. It needs no glance."""
+    tip, up = to_camera[:3, 3], to_camera[:3, 1]
+    looked = _cascade().look(image, tip[None], up[None])
+    has_stayed = math.dist(looked.tips[0], tip) < _STAYED_MM and looked.rotations[0, :, 1] @ up > _STAYED_COSINE
+    return _faces(image, looked, _fits(image, looked)) if has_stayed and looked.logits[0] > FACE_LOGIT else []
+
+
+def _faces(image: RangeImage, looked: Guesses, fits: list[Fit]) -> list[Face]:
     faces = []
-    for fit, logit, glasses_logit in zip(found.fits, found.looked.logits, found.looked.glasses_logits, strict=True):
+    for fit, logit, glasses_logit in zip(fits, looked.logits, looked.glasses_logits, strict=True):
         if agreement(fit) < _LEAST_AGREEMENT:
             continue
         measured = resolution(image, fit.to_camera)

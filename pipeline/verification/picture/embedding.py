@@ -7,7 +7,7 @@ picture that is dark, blown out, covered or off the face. An embedding of no pic
 
 import numpy as np
 
-from nasion.pipeline.picture import CROP_PX, Picture, View
+from nasion.pipeline.picture import CROP_PX, Picture
 from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.verification.picture.network import FEATURES, features
 
@@ -37,19 +37,19 @@ _PRIOR_PEOPLE = 5
 _DOUBT = ((0, 10), (0.06, 0.0))
 
 
-def embed(crop: Picture | None, view: View | None = None) -> Floats:
-    """The embedding (LENGTH,) of an aligned crop: from the one `view`, or else from as many as the crop needs."""
+def embed(crop: Picture | None, one_view: bool = False, mirrored: bool = False) -> Floats:
+    """The embedding (LENGTH,) of an aligned crop: from as many views as it needs, unless `one_view` is enough."""
     embedding = np.zeros(LENGTH, np.float32)
     if crop is None:
         return embedding
-    outputs = [features(crop.pixels[:, ::-1] if view == "mirrored" else crop.pixels)]
+    outputs = [features(crop.pixels[:, ::-1] if mirrored else crop.pixels)]
     strength = np.linalg.norm(outputs[0])
     if strength <= _LEAST_STRENGTH:
         return embedding
-    for used_below, mirrored, down_px in () if view else _FURTHER_VIEWS:
+    for used_below, is_mirrored, down_px in () if one_view else _FURTHER_VIEWS:
         if strength < used_below:
             moved = crop.pixels.take(np.arange(CROP_PX) - down_px, axis=0, mode="clip")
-            outputs.append(features(moved[:, ::-1] if mirrored else moved))
+            outputs.append(features(moved[:, ::-1] if is_mirrored else moved))
     direction = np.exp(_VIEW_PREFERENCE * np.linalg.norm(outputs, axis=1)) @ outputs
     embedding[DIRECTION] = direction / np.linalg.norm(direction)
     embedding[STRENGTH] = strength

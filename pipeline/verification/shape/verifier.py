@@ -78,10 +78,11 @@ class DefaultVerifier:
         digest = hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays)))
         self.model_id = f"default{_REVISION}-{digest.hexdigest()[:12]}"
 
-    def template(self, surface: RangeImage) -> Floats:
+    def template(self, surface: RangeImage, is_followed: bool = False) -> Floats:
+        """A followed face is only compared with its own track, whose sitting and camera it shares."""
         drawn = chart(self._model, surface)
         evidence, odds = self._weigher.evidence(drawn)
-        parts = [conditions.conditions_of(surface, drawn), odds - odds.max(), evidence.ravel()]
+        parts = [conditions.conditions_of(surface, drawn, is_followed), odds - odds.max(), evidence.ravel()]
         return np.concatenate(parts, dtype=np.float32)
 
     def fit_sensor_mean(self, templates: Floats) -> dict[str, Any]:
@@ -142,15 +143,15 @@ class DefaultVerifier:
         odds = template[_CASE_ODDS] - np.logaddexp(*template[_CASE_ODDS])
         likelier = _likelier_case(template)
         with_expression, neutral = (_log_ratios(case, references) for case in cases)
-        unchanged = np.logaddexp(with_expression + odds[0], neutral + odds[1])
-        changed = _log_ratios(likelihood.on_another_day(likelier, self._day_correlation), references)
-        changed = np.minimum(changed, _CHANGED_SHARE * changed)
         probe = template[_CONDITIONS]
         enrolled = references[:, _ENROLLED_CONDITIONS]
         change = conditions.set_up_change(probe, enrolled)
-        unchanged += np.interp(change, (0, 1), _UNCHANGED_LOG_WEIGHTS)
-        changed += np.interp(change, (0, 1), _CHANGED_LOG_WEIGHTS)
-        ratios = np.logaddexp(unchanged, changed)
+        unchanged = np.logaddexp(with_expression + odds[0], neutral + odds[1])
+        ratios = unchanged + np.interp(change, (0, 1), _UNCHANGED_LOG_WEIGHTS)
+        if not conditions.is_followed(probe):
+            changed = _log_ratios(likelihood.on_another_day(likelier, self._day_correlation), references)
+            changed = np.minimum(changed, _CHANGED_SHARE * changed)
+            ratios = np.logaddexp(ratios, changed + np.interp(change, (0, 1), _CHANGED_LOG_WEIGHTS))
         rarities = references[:, _ESTIMATE] * likelihood.best_estimate(likelier) / 2
         unearned = conditions.shared_error_nats(probe, enrolled)
         unearned += np.interp(rarities[:, 0], _SIZE_RARITIES, _SIZE_RARITY_NATS)

@@ -14,6 +14,7 @@ from nasion.pipeline import Detector
 from nasion.pipeline.face import Quality
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.identifier import Identifier
+from nasion.pipeline.methods import template_of
 from nasion.pipeline.report import FaceReport
 
 
@@ -92,7 +93,7 @@ def test_a_clock_that_jumps_starts_a_new_track(watching):
     assert watching([(100, (1,)), (50, (1,)), (60, (1,))])[0] == [{1: "sim-01"}, {2: "sim-01"}, {3: "sim-01"}]
 
 
-@pytest.mark.parametrize(("swap_at", "short_cut"), [(20, "no_picture"), (23, "mirrored")])
+@pytest.mark.parametrize(("swap_at", "short_cut"), [(20, "no_picture"), (24, "mirrored_view")])
 def test_a_settled_track_takes_short_cuts_until_somebody_else_steps_in(tmp_path, swap_at, short_cut):
     enrol_people(tmp_path, [1])
     with Gallery(tmp_path) as gallery:
@@ -102,12 +103,14 @@ def test_a_settled_track_takes_short_cuts_until_somebody_else_steps_in(tmp_path,
     def see(person, number):
         (face,) = Detector().detect(laser_scan(person, take=1 + number % 2))
         short_cuts.append(next((hint.short_cut for hint in tracker.hints(number / 10).faces), None))
-        seen = Observation(FaceReport.of(face), identifier.verifier.template(face.surface), True, short_cuts[-1])
+        seen = Observation(
+            FaceReport.of(face), template_of(identifier.verifier, face.surface, short_cuts[-1]), True, short_cuts[-1]
+        )
         return tracker.see([seen], number / 10, "live", identifier)
 
     assert all(see(1, number).faces[0].identity.person_id for number in range(swap_at))
     with_picture = {number: cut for number, cut in enumerate(short_cuts) if cut != "no_picture"}
-    assert with_picture == {0: None, 1: None, 2: None, 3: None, 13: "plain"}
+    assert with_picture == {0: None, 1: None, 2: None, 3: None, 13: "plain_view"}
     assert (see(7, swap_at), short_cuts[-1]) == (None, short_cut)
     (face,) = see(7, swap_at).faces
     assert (short_cuts[-1], face.track, face.identity.decision) == (None, 2, "unknown")

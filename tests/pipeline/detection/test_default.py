@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from nasion.drivers.simulator import Scene, Subject
 from nasion.pipeline import Camera, Detector, Mesh, NasionError, RangeImage
-from nasion.pipeline.face import LANDMARKS, SURFACE_RADIUS_MM
+from nasion.pipeline.face import LANDMARKS, SURFACE_RADIUS_MM, Pose
 
 
 def degrees_apart(face, truth):
@@ -130,13 +131,26 @@ def test_a_search_near_the_last_faces_gives_the_same_faces(simulator, detector):
     image = simulator.scan(Scene(tuple(map(Subject, (1, 2), tips)), "depth-camera", 640, 480, 525, True), 0).image
 
     def found(near):
-        return np.array(sorted(face.landmarks["nose_tip"] for face in detector.detect(image, near)))
+        earlier = [SimpleNamespace(nose_tip=tip, pose=Pose(0, 0, 0)) for tip in near]
+        return np.array(sorted(face.nose_tip for face in detector.detect(image, earlier)))
 
     whole = found([])
     assert found(np.add(tips, 20).tolist()) == pytest.approx(whole, abs=1)
     assert found(tips[:1]) == pytest.approx(whole[:1], abs=1)
     for lost in [(0, 0, 900)], [(0, 0, -900)], [(9000, 0, 900)], [tips[0], tips[0]]:
         assert found(lost) == pytest.approx(whole)
+
+
+@pytest.mark.parametrize(("moved_mm", "roll"), [(0, 0), (10, 10), (20, 0), (45, 0), (0, 25), (0, 90), (0, 180)])
+def test_a_followed_face_is_placed_as_a_search_would_place_it(simulator, detector, moved_mm, roll):
+    def frame(subject):
+        return simulator.scan(Scene((subject,), "depth-camera", 640, 480, 525, True), 0).image
+
+    earlier = detector.detect(frame(Subject(3, (0, 0, 800), yaw=20)))
+    image = frame(Subject(3, (moved_mm, 0, 800), yaw=25, roll=roll))
+    (followed,), (searched,) = detector.detect(image, earlier), detector.detect(image)
+    assert followed.nose_tip == pytest.approx(searched.nose_tip, abs=1)
+    assert followed.pose.rotation() == pytest.approx(searched.pose.rotation(), abs=0.03)
 
 
 @pytest.mark.parametrize("distance_mm", [500, 2500, 6000])
