@@ -115,7 +115,7 @@ class Committer:
         queue.count(task, result)
         if frame.may_be_kept:
             self._recent.add(task, result, frame.is_notable)
-            self._tap.add(result, task.data)
+            self._tap.add(result, task)
         if result.error is not None:
             log.warning("rejected a scan", source_id=queue.source_id, seq=result.seq)
         elif not task.is_stream:

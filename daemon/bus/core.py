@@ -53,7 +53,7 @@ class Core:
         self.enrolments = GuidedEnrolments(self.enroller, self.recognition.is_same_face, self.clock)
         self.recent = RecentScans(self.state.recent, keep_s, journal, self.recognition.best_seqs)
         self.subscriptions = Subscriptions(journal, gateway, self.recognition.names)
-        self.recording_tap = RecordingTap(self.recognition.names)
+        self.recording_tap = RecordingTap(self.recognition.names, self.clock)
         self.committer = Committer(journal, self.subscriptions, self.recent, self.recording_tap, self.clock)
         self.committer.add_events(self.recognition.end_stored_tracks())
         self._setup_id = ""

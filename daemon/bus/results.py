@@ -36,7 +36,7 @@ class ResultMaker:
         if queues:
             self._housekeeping.follow_gallery_if_written()
         for queue in queues:
-            while task := self._next_task(queue):
+            while (task := self._next_task(queue)) and not self._core.recording_tap.holds_back(task):
                 try:
                     self._conclude(queue, task)
                 except Exception as error:

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
@@ -25,7 +26,7 @@ from nasion.daemon.settings.model import Settings, WorkerSettings
 from nasion.daemon.storage.copies import noted_copies
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.drivers import write_scan
-from nasion.drivers.capture import Capture
+from nasion.drivers.capture import Capture, ScanFile
 from tests.support.commands import nasion
 from tests.support.ros_bags import BagWriter
 from tests.support.stations import head
@@ -209,6 +210,37 @@ def test_a_killed_recorders_file_replays(default_station, tmp_path):
     done = nasion("replay", file, "--publish", "--speed", "max", "--state", default_station.state, "--json")
     assert [*map(person, done.rows)] == ["sim-02", None]
     assert "was not closed" in done.stderr
+
+
+def test_a_burst_of_large_files_waits_for_a_recorder_that_is_behind(start, export, tmp_path):
+    station = start()
+    content = ScanFile(export(1) + b"#" * 15_000_000 + b"\n")
+    names = [f"{number}.wrl" for number in range(16)]
+
+    def send():
+        with Sender(station.address, "vivid") as sender:
+            assert all(sender.send(Capture(content, name), 120) for name in names) and sender.flush(120)
+
+    with recorder(file := tmp_path / "burst.mcap", station.state) as process, ThreadPoolExecutor(1) as thread:
+        process.send_signal(signal.SIGSTOP)
+        sending = thread.submit(send)
+        station.wait_for(8)
+        # A station that does not wait gets the time to run ahead.
+        wait([sending], 3)
+        process.send_signal(signal.SIGCONT)
+        sending.result()
+        process.terminate()
+        assert (process.communicate()[0], process.returncode) == ("Recorded 16 frames in 1 file.\n", 0)
+    assert [recorded.frame.name for recorded in open_recording(file)] == names
+
+
+def test_a_recorder_that_was_killed_holds_up_no_burst(start, tmp_path):
+    station = start()
+    with recorder(tmp_path / "killed.mcap", station.state):
+        pass
+    content = ScanFile(b"?" * 50_000_000)
+    assert all(station.show(content, name="large.wrl").error for _ in range(5))
+    assert "gave up a recorder" not in station.log.read_text()
 
 
 def test_recording_outlives_a_restart_and_owns_up_to_what_it_missed(tmp_path):
