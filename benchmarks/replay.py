@@ -13,6 +13,7 @@ from pathlib import Path
 
 from mcap.reader import make_reader
 from mcap.writer import Writer
+from msgspec.structs import replace
 
 from benchmarks.rig import NASION, camera_frame, cpu_s, enrol_people, family, laser_scan, report, results_of, simulator
 from nasion.daemon.batch.inputs import ReadOptions
@@ -22,6 +23,7 @@ from nasion.daemon.launch import launched
 from nasion.daemon.protocol.events import Methods, Result
 from nasion.daemon.recording.playlist import Playlist, PlaylistItem, Selection, frame_message
 from nasion.daemon.recording.reader import open_recording
+from nasion.daemon.recording.topics import messages_of
 from nasion.daemon.recording.writer import RecordingWriter
 from nasion.daemon.settings.model import Settings
 from nasion.drivers import write_scan
@@ -66,7 +68,7 @@ def the_file(kind, captures, file):
     messages = [frame_message(PlaylistItem(0, 0, "bench", capture)) for capture in captures]
     result, frames = Result("", None, [], "bench", "", "live", Methods(), 1e9, 1e9, 0), len(captures)
 
-    def write():
+    def write(result=result):
         with RecordingWriter(file) as writer:
             for number, message in enumerate(messages):
                 writer.add(message, result, 1e9 + number / 30)
@@ -83,6 +85,11 @@ def the_file(kind, captures, file):
         with file.open("rb") as opened:
             sum(1 for _ in make_reader(opened, validate_crcs=True).iter_messages())
 
+    # Load the readers now, so that no figure includes that.
+    messages_of(messages[0], result)
+    # A rejected frame is not read and drawn for viewers, which leaves the work that MCAP's own writer does.
+    measure("write without images, synced", kind, frames, lambda: write(replace(result, error="rejected")))
+    file.unlink()
     measure("write, synced", kind, frames, write)
     measure("write with mcap's defaults, not synced", kind, frames, write_plainly)
     report(what="size", input=kind, kb_a_frame=file.stat().st_size // frames // 1000, raw_kb=len(messages[0]) // 1000)
