@@ -8,22 +8,27 @@ from nasion.daemon.protocol.maintenance import Copies, FollowGallery
 from nasion.daemon.storage.copies import noted_copies
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.gallery.names import clean_name
 
 
 @dataclass(frozen=True)
 class Forgotten:
     """What may still hold a forgotten person's data."""
 
-    # Backups, recordings, exports and calibrations, a line for each.
+    # Backups, recordings, exports, calibrations and unknown participants' scans, a line for each.
     out_of_reach: list[str]
     # How many scans of anybody have their only copy in a spool, until they get their results.
     waiting_scans: int
 
 
 def being_forgotten(gallery: Gallery, name: str) -> str | None:
-    """The id of the person of that name whose forgetting was interrupted, if there is one."""
+    """The id of somebody of that name who has left the gallery, and whose data a station may still hold.
+
+    Either a restore dropped them, or their forgetting was interrupted.
+    """
     unfinished = gallery.unfinished_forgettings().items()
-    return next((person_id for person_id, spellings in unfinished if spellings.include(name)), None)
+    interrupted = [person_id for person_id, spellings in unfinished if spellings.include(name)]
+    return next(iter(gallery.dropped_ids(clean_name(name)) + interrupted), None)
 
 
 def forget(gallery: Gallery, person_id: str, by: str, state: StateFolder) -> Forgotten:

@@ -11,6 +11,7 @@ from nasion.daemon.maintenance.file_names import without_file_name
 from nasion.daemon.protocol.events import Erased, Result
 from nasion.daemon.storage.journal import Journal, Removed
 from nasion.daemon.storage.removals import Erasure, Removals, add_removals, read_removals
+from nasion.daemon.storage.sittings import SittingStore
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.gallery import Gallery
@@ -105,6 +106,12 @@ def _prepare_gallery(state: StateFolder, new: Gallery, old: Gallery, removals: R
         replaced_number = old.number
     new.set_stations(stations)
     new.adopt_forgotten(removals.forgotten)
+    # Sittings' scans outlast a restore, and only the gallery says whose they are.
+    participants = {person_id for folder in stations for person_id in SittingStore(StateFolder(folder)).person_ids()}
+    with suppress(DamageError):
+        for person_id in sorted(participants - new.names().keys() - removals.forgotten.keys()):
+            if names := old.all_names_of(person_id):
+                new.record_dropped(person_id, names, by)
     new.record_restore(by, replaced_number)
     new.wipe()
 

@@ -21,6 +21,7 @@ from nasion.daemon.storage.bookkeeping import Forgetting, WaitingScans
 from nasion.daemon.storage.copies import note_copy, noted_copies
 from nasion.daemon.storage.journal import Journal
 from nasion.daemon.storage.removals import Removals, add_removals, read_removals
+from nasion.daemon.storage.sittings import SittingStore
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline.gallery.database import PERSON_EDITS
 from nasion.pipeline.gallery.gallery import Gallery
@@ -194,6 +195,10 @@ class Maintenance:
     def _copies(self) -> Copies:
         copies = [*self._journal.bookkeeping.copies, *noted_copies(self._state)]
         copies += [f"unfinished backup {as_text(str(folder))}" for folder in clear_scratch(self._state)]
+        sittings = SittingStore(self._state)
+        for person_id in sorted(sittings.person_ids() - self._gallery.names().keys()):
+            if not self._gallery.all_names_of(person_id):
+                copies.append(f"scans of an unknown participant {as_text(str(sittings.folder / person_id))}")
         return Copies(list(dict.fromkeys(copies)), self._left_in_spool)
 
     def _append(self, events: list[Event], **bookkeeping: Any) -> None:

@@ -7,19 +7,17 @@ own. Each participant has a folder, named by their id, with a frame's message an
 import hashlib
 import shutil
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from nasion.daemon.protocol.content import unpack
 from nasion.daemon.protocol.frames import Frame
 from nasion.daemon.protocol.sittings import Shot, StudyScan
-from nasion.daemon.protocol.wire import Buffer, decode, encode
+from nasion.daemon.protocol.wire import Buffer, decode
+from nasion.daemon.storage.frame_names import file_names_in, without_file_names
 from nasion.daemon.storage.json_files import read_stored, write_private, write_stored
 from nasion.daemon.storage.state_folder import StateFolder
-from nasion.drivers.capture import ScanFile
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.spelling import ForgottenNames, Spellings
 from nasion.pipeline.support.files import file_errors
@@ -90,15 +88,19 @@ class SittingStore:
                 found.setdefault(file.parent.name, []).append(scan)
         return {person_id: oldest_first(own) for person_id, own in found.items()}
 
+    def person_ids(self) -> set[str]:
+        """The participants who have a folder of scans."""
+        return {folder.name for folder in self.folder.glob("*/")}
+
     def frame_file(self, person_id: str, scan: StudyScan) -> Path:
         """The file that holds a scan's frame. A frame that is sent again has the same one."""
         digest = hashlib.sha256(f"{scan.source_id}/{scan.frame_id}".encode()).hexdigest()[:32]
         return self.folder / person_id / f"{digest}.frame"
 
     def keep(self, person_id: str, scan: StudyScan, frame: Buffer) -> None:
-        """Store an accepted scan."""
+        """Store an accepted scan. If a forgetting took the file name off its result, the frame loses it too."""
         # The record goes last, since it is what makes the scan count.
-        write_private(self.frame_file(person_id, scan), bytes(frame))
+        write_private(self.frame_file(person_id, scan), bytes(frame) if scan.file else without_file_names(frame))
         self._write_record(person_id, scan)
 
     def discard(self, person_id: str, scan: StudyScan) -> None:
@@ -128,20 +130,22 @@ class SittingStore:
             self.write_list(replace(listed, sittings=others))
         for person_id, scans in self.scans().items():
             for scan in scans:
-                if names.are_in(scan.file, shows_others=scan.confirmed):
+                inside = file_names_in(self.frame_file(person_id, scan))
+                # A frame may still have the name that an earlier forgetting took off its record.
+                is_left_over = inside and not scan.file
+                if is_left_over or any(names.are_in(name, scan.confirmed) for name in {scan.file, *inside}):
                     self._remove_file_name(person_id, scan)
 
     def _remove_file_name(self, person_id: str, scan: StudyScan) -> None:
         file = self.frame_file(person_id, scan)
-        # A damaged frame must not stop the forgetting.
-        with suppress(NasionError):
-            frame, buffers = read_frame(file)
-            content = unpack(frame.layout, buffers)
-            # A scan finds its companions by name, so it could no longer be read under another.
-            if not (isinstance(content, ScanFile) and content.sidecars):
-                suffixes = PurePath(frame.name).suffixes[-2 if frame.name.lower().endswith(".gz") else -1 :]
-                frame.name = "".join(["scan", *suffixes]) if isinstance(content, ScanFile) else ""
-                write_private(file, encode(frame, buffers))
+        try:
+            with file_errors(file):
+                nameless = without_file_names(file.read_bytes())
+        except NasionError:
+            # A frame that cannot be read must neither stop the forgetting nor keep the name.
+            self.discard(person_id, scan)
+            return
+        write_private(file, nameless)
         self._write_record(person_id, replace(scan, file=""))
 
     def _write_record(self, person_id: str, scan: StudyScan) -> None:

@@ -23,7 +23,9 @@ _UNKNOWN_STATION = ""
 _ALL_PAGES = 1 << 32
 _LAST = 2**62
 
-ChangeKind = Literal["enrolled", "renamed", "sample_removed", "forgotten", "calibrated", "restored", "sample_damaged"]
+ChangeKind = Literal[
+    "enrolled", "renamed", "sample_removed", "forgotten", "calibrated", "restored", "sample_damaged", "dropped"
+]
 # The kinds that an operator makes to one person, and that subscribers hear of.
 PERSON_EDITS = "enrolled", "renamed", "sample_removed", "forgotten"
 
@@ -40,7 +42,7 @@ class Change(Struct, frozen=True):
     # Of an enrolment: whether it made the person, and the gates that it was forced past.
     new_person: bool = False
     overridden: list[str] = []
-    # Of a rename. It goes when the person is forgotten.
+    # Of a rename, or of somebody whom a restore dropped. It goes when the person is forgotten.
     old_name: str | None = None
 
 

@@ -91,6 +91,12 @@ class Gallery(MatchingData):
             raise NasionError(f"nobody is enrolled with the id {printable(person_id)}")
         return str(rows[0][0])
 
+    def all_names_of(self, person_id: str) -> list[str]:
+        """Every name that somebody is known to have had, each once. The latest is last."""
+        query = "SELECT old_name FROM changes WHERE person_id = ? AND old_name NOT NULL ORDER BY number DESC"
+        latest_first = self.rows("SELECT name FROM people WHERE id = ?", person_id) + self.rows(query, person_id)
+        return [name for (name,) in reversed(dict.fromkeys(latest_first))]
+
     def sample_with(self, person_id: str, surface: RangeImage) -> int | None:
         """The id of that person's sound sample with this very surface."""
         query = f"SELECT id FROM samples WHERE person_id = ? AND digest = ? AND id NOT IN ({DAMAGED_SAMPLES})"
@@ -187,14 +193,38 @@ class Gallery(MatchingData):
     def adopt_forgotten(self, forgotten: Mapping[str, str]) -> None:
         """Record as forgotten the people whom another gallery has `forgotten`, and erase those who are here."""
         with self.transaction(write=True) as db:
-            for person_id, by in forgotten.items():
+            for person_id, by in self._with_dropped_namesakes(forgotten).items():
                 if self.rows("SELECT 1 FROM changes WHERE person_id = ? AND kind = 'forgotten'", person_id):
                     continue
-                names = self.rows("SELECT old_name FROM changes WHERE person_id = ? AND old_name NOT NULL", person_id)
-                names += db.execute("DELETE FROM people WHERE id = ? RETURNING name", (person_id,)).fetchall()
-                self._record_forgetting(person_id, [name for (name,) in names], by)
+                names = self.all_names_of(person_id)
+                db.execute("DELETE FROM people WHERE id = ?", (person_id,))
+                self._record_forgetting(person_id, names, by)
                 if names:
-                    self._blank_origins([name for (name,) in names])
+                    self._blank_origins(names)
+
+    # People whom a restore dropped
+
+    def record_dropped(self, person_id: str, names: Sequence[str], by: str) -> None:
+        """Keep the `all_names_of` somebody whom this backup lacks, so that they can still be forgotten by name."""
+        with self.transaction(write=True) as db:
+            db.execute("DELETE FROM changes WHERE person_id = ? AND kind = 'dropped'", (person_id,))
+            for name in names:
+                self._record("dropped", person_id, by, old_name=name)
+
+    def dropped_ids(self, name: str) -> list[str]:
+        """The ids of those who had this name when a restore dropped them."""
+        query = "SELECT person_id, old_name, max(number) FROM changes WHERE kind = 'dropped' GROUP BY person_id"
+        return [person_id for person_id, latest, _ in self.rows(query) if name_key(latest) == name_key(name)]
+
+    def _with_dropped_namesakes(self, forgotten: Mapping[str, str]) -> dict[str, str]:
+        """Somebody who is enrolled again after a restore has a new id, and their earlier scans have the old one."""
+        namesakes = {
+            namesake: by
+            for person_id, by in forgotten.items()
+            for name in self.all_names_of(person_id)[-1:]
+            for namesake in self.dropped_ids(name)
+        }
+        return {**forgotten, **namesakes}
 
     def _blank_origins(self, names: list[str]) -> None:
         """Somebody else may have been enrolled from a file that is named after a forgotten person too."""
