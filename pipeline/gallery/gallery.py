@@ -147,7 +147,7 @@ class Gallery(MatchingData):
                 (person_id, now, round(float(quality), 4), printable(origin), surface_digest(encoded), encoded),
             )
             db.execute("DELETE FROM sample_marks WHERE sample_id = ?", (sample_id,))
-            db.execute("DELETE FROM person_references WHERE person_id = ?", (person_id,))
+            self._drop_references(person_id)
             details: dict[str, Any] = {
                 "sample_id": sample_id,
                 "new_person": new_person,
@@ -175,7 +175,7 @@ class Gallery(MatchingData):
                     "enrol another first, or forget the person"
                 )
             db.execute("DELETE FROM samples WHERE id = ?", (sample_id,))
-            db.execute("DELETE FROM person_references WHERE person_id = ?", (person_id,))
+            self._drop_references(person_id)
             self._record("sample_removed", person_id, by, sample_id=sample_id)
         return str(person_id)
 

@@ -190,8 +190,12 @@ class MatchingData(GalleryDatabase):
         with self.transaction(write=True) as db:
             for (person_id,) in self.rows("SELECT person_id FROM samples WHERE id = ?", sample_id):
                 db.execute("INSERT OR IGNORE INTO sample_marks VALUES (?, 'damaged')", (sample_id,))
-                db.execute("DELETE FROM person_references WHERE person_id = ?", (person_id,))
+                self._drop_references(person_id)
                 self._record("sample_damaged", person_id, "", sample_id=sample_id)
+
+    def _drop_references(self, person_id: str) -> None:
+        """Have a person described again, by every method, since their samples have changed."""
+        self._db.execute("DELETE FROM person_references WHERE person_id = ?", (person_id,))
 
     def _stored_calibrations(self) -> dict[str, bytes | None]:
         """None for those that fail their checksum."""
