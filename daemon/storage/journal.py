@@ -242,27 +242,18 @@ class Journal(Database):
         """
         page = 0
         while True:
-            if not self._empty_log():
-                yield False
-                continue
-            with self._lock, self.explained():
-                finished = self._zero_unused_space(page, _PAGES_PER_WIPE)
+            with self._holding_file_still() as is_still:
+                finished = is_still and self._zero_unused_space(page, _PAGES_PER_WIPE)
             if finished:
                 self.note(wipe_due=False)
                 return
-            page += _PAGES_PER_WIPE
-            yield True
+            if is_still:
+                page += _PAGES_PER_WIPE
+            yield is_still
 
     def become(self, other: Database, progress: Callable[[], None]) -> None:
         super().become(other, progress)
         self._load_notes()
-
-    def _empty_log(self) -> bool:
-        self.rows("PRAGMA busy_timeout = 0")
-        try:
-            return not self.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
-        finally:
-            self.rows(f"PRAGMA busy_timeout = {self.lock_wait_s * 1000:.0f}")
 
     def _insert(self, event: Event) -> None:
         row = event.seq, event.time, bool(getattr(event, "source", "")), encode(event)

@@ -13,7 +13,7 @@ from msgspec import Struct
 from nasion.pipeline.errors import NasionError
 from nasion.pipeline.gallery.names import printable
 from nasion.pipeline.gallery.spelling import Spellings
-from nasion.pipeline.support.storage import Database, explained
+from nasion.pipeline.support.storage import Database, StorageError, explained
 
 FILE_NAME = "gallery.sqlite"
 # A station that does not follow a forgetting for this long no longer gets the digests of the name.
@@ -192,10 +192,12 @@ class GalleryDatabase(Database):
         """Overwrite those bytes, if there may be any. Others can go on reading meanwhile."""
         if not self.wipe_due:
             return
-        with self.transaction(write=True) as db:
+        with self._holding_file_still() as is_still:
+            if not is_still:
+                raise StorageError(f"another program keeps a write-ahead log of {self.file}, so it cannot be wiped")
             self._zero_unused_space(0, _ALL_PAGES)
             # This write also makes other connections drop their cached pages.
-            db.execute("DELETE FROM wipe_due")
+            self._db.execute("DELETE FROM wipe_due")
 
     def _record_forgetting(self, person_id: str, names: Sequence[str], by: str) -> None:
         ((last_erased,),) = self.rows("SELECT max(number) FROM changes WHERE person_id = ?", person_id)

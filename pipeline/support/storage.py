@@ -122,12 +122,37 @@ class Database:
         self._open()
         return aside
 
+    @contextmanager
+    def _holding_file_still(self) -> Iterator[bool]:
+        """A transaction during which no other connection can write to the file. Gives False if that cannot be had now.
+
+        The write lock alone is not enough, since anybody may copy a write-ahead log into the file without it. So the
+        log has to be empty too, which a reader, such as a backup, can prevent.
+        """
+        with self._lock, self.explained():
+            if self._has_log():
+                self.rows("PRAGMA busy_timeout = 0")
+                try:
+                    self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+                finally:
+                    self.rows(f"PRAGMA busy_timeout = {self.lock_wait_s * 1000:.0f}")
+            if self._has_log():
+                yield False
+                return
+            with self.transaction(write=True):
+                # Somebody may have written just before the lock was taken.
+                yield not self._has_log()
+
+    def _has_log(self) -> bool:
+        log = _side_files(self.file.resolve())[0]
+        return log.exists() and log.stat().st_size > 0
+
     def _zero_unused_space(self, first_page: int, count: int) -> bool:
         """Overwrite the unused middle of some b-tree pages. True if the file has no later pages.
 
         `secure_delete` zeroes a deleted row, but not the copies that were left there when the row moved between pages.
         `VACUUM` would remove them, but it stops the station and needs a second copy of the file. SQLite never reads
-        these bytes, so an interrupted write is harmless. Nobody else may write to the file meanwhile.
+        these bytes, so an interrupted write is harmless. Call this only while `_holding_file_still`.
         """
         ((page_bytes,),) = self.rows("PRAGMA page_size")
         ((page_count,),) = self.rows("PRAGMA page_count")
@@ -162,10 +187,12 @@ class Database:
         with self.explained():
             if not self.file.exists():
                 self._create()
-            if (size := self.file.stat().st_size) < _SMALLEST_BYTES:
-                raise sqlite3.DatabaseError(f"it has been cut to {size} bytes")
+            # This comes before connecting, so that a file which replaces it meanwhile is never taken for SQLite's.
+            status = self.file.stat()
+            if status.st_size < _SMALLEST_BYTES:
+                raise sqlite3.DatabaseError(f"it has been cut to {status.st_size} bytes")
             self._db = sqlite3.connect(self.file, self.lock_wait_s, isolation_level=None, check_same_thread=False)
-            self._descriptor = _Descriptor(self.file)
+            self._descriptor = _Descriptor(self.file, status)
             try:
                 version = self._version()
                 # Temporary tables stay in memory, since the system's temporary folder is no place for faces.
@@ -236,17 +263,16 @@ class _Descriptor:
     """A descriptor of a database's file, shared by all the connections to it in this process.
 
     Closing any descriptor of a file drops the whole process's POSIX locks on it. So this one closes only after the
-    last connection has.
+    last connection has. It knows only of `Database` objects, so a process that wipes must open the file no other way.
     """
 
     _numbers: dict[tuple[int, int], int] = {}  # noqa: RUF012
     _users: Counter[tuple[int, int]] = Counter()  # noqa: RUF012
     _lock = threading.Lock()
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, status: os.stat_result) -> None:
         self._file = file
         self._released = False
-        status = file.stat()
         self._key = status.st_dev, status.st_ino
         with self._lock:
             self._users[self._key] += 1
