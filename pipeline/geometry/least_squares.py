@@ -34,6 +34,39 @@ def updated(current: Floats, equations: Floats, precisions: Floats) -> Floats:
     return current + step
 
 
+def integrated_out(equations: Floats, precisions: Floats) -> tuple[Floats, float]:
+    """The equations that are left when the first unknowns, whose prior has these precisions, are integrated out.
+
+    Only the lower triangle of the result is filled in. With it comes the log determinant of those unknowns' posterior
+    precision.
+    """
+    count = len(precisions)
+    if not count < len(equations) == equations.shape[1]:
+        raise ValueError("the prior and the equations differ in size")
+    system = np.array(equations, float, order="C")
+    log_determinant = _eliminate(system, precisions)
+    return system[count:, count:], log_determinant
+
+
+@kernel(writes(float64, 2), reads(float64), fastmath=True)
+def _eliminate(system: Floats, precisions: Floats) -> float:
+    """Gaussian elimination on the lower triangle of a symmetric system."""
+    size = len(system)
+    pivot_column = np.empty(size)
+    log_determinant = 0.0
+    for unknown in range(len(precisions)):
+        pivot = max(system[unknown, unknown], 0.0) + precisions[unknown]
+        log_determinant += np.log(pivot)
+        first = unknown + 1
+        for row in range(first, size):
+            pivot_column[row] = system[row, unknown]
+        for row in range(first, size):
+            share = pivot_column[row] / pivot
+            for step in range(row + 1 - first):
+                system[np.uint64(row), np.uint64(first + step)] -= share * pivot_column[np.uint64(first + step)]
+    return log_determinant
+
+
 @kernel(reads(float64, 2), reads(float64), reads(float64), writes(float64, 2), writes(float64), fastmath=True)
 def _solve(products: Floats, precisions: Floats, current: Floats, factor: Floats, step: Floats) -> None:
     """Solves the normal equations by Cholesky's method. The last row of `products` is their right-hand side."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nasion.pipeline.geometry.face_model import POSE
-from nasion.pipeline.geometry.least_squares import normal_equations
+from nasion.pipeline.geometry.least_squares import integrated_out, normal_equations
 from nasion.pipeline.models.network import Network
 from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.verification.shape import likelihood
@@ -51,18 +51,16 @@ class Weigher:
         self.nuisance_priors = np.ones((2, self.basis.shape[1] - IDENTITY_MODES))
         self.nuisance_priors[1, POSE + WARP_MODES :] = _NEUTRAL_PRECISION
         self.sensor_mean = arrays.get("sensor_mean", np.zeros(IDENTITY_MODES))
+        self._sensor_relief_mm = self.basis[:, -IDENTITY_MODES:] @ self.sensor_mean.astype(np.float32)
 
     def evidence(self, chart: Chart) -> tuple[Floats, Floats]:
         """The evidence (2, length) if the face has an expression and if it has none, and the log odds (2,) of each."""
-        products = normal_equations(self.basis, self.basis.shape[1], *self.corrected(chart))
-        n = self.nuisance_priors.shape[1]
-        gram = products[:-1, :-1]
-        pull = products[-1, :-1] - gram[:, n:] @ self.sensor_mean
-        nuisance = gram[:n, :n] + self.nuisance_priors[:, None] * np.eye(n)
-        shared = np.column_stack([gram[:n, n:], pull[:n]])
-        explained = shared.T @ np.linalg.solve(nuisance, shared[None])
-        evidence = likelihood.packed(gram[n:, n:] - explained[:, :-1, :-1], pull[n:] - explained[:, :-1, -1])
-        fit = (explained[:, -1, -1] - np.linalg.slogdet(nuisance)[1] + np.log(self.nuisance_priors).sum(axis=1)) / 2
+        relief_mm, weights = self.corrected(chart)
+        equations = normal_equations(self.basis, self.basis.shape[1], relief_mm - self._sensor_relief_mm, weights)
+        cases = [integrated_out(equations, prior) for prior in self.nuisance_priors]
+        evidence = np.stack([likelihood.packed(left[:-1, :-1], left[-1, :-1]) for left, _ in cases])
+        unexplained = [left[-1, -1] + log_determinant for left, log_determinant in cases]
+        fit = (np.log(self.nuisance_priors).sum(axis=1) - unexplained) / 2
         return evidence, fit + likelihood.log_odds(evidence) + (0, _NEUTRAL_LOG_ODDS)
 
     def corrected(self, chart: Chart) -> tuple[Floats, Floats]:

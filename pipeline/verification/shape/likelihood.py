@@ -7,13 +7,18 @@ the mean (the information vector). Independent pieces of evidence add.
 import numpy as np
 from numba import float32, float64
 
+from nasion.pipeline.geometry.least_squares import integrated_out, updated
 from nasion.pipeline.support.arrays import Floats
 from nasion.pipeline.support.compiled import kernel, reads, writes
 from nasion.pipeline.verification.shape.chart import IDENTITY_MODES
 
 _LOWER = np.tril_indices(IDENTITY_MODES)
-_IDENTITY = np.eye(IDENTITY_MODES)
+_PRIOR = np.ones(IDENTITY_MODES)
 LENGTH = IDENTITY_MODES + len(_LOWER[0])
+# For each entry of the normal equations, its place in packed evidence.
+_SQUARE = np.zeros((IDENTITY_MODES + 1, IDENTITY_MODES + 1), int)
+_SQUARE[_LOWER] = _SQUARE.T[_LOWER] = np.arange(IDENTITY_MODES, LENGTH)
+_SQUARE[-1, :-1] = _SQUARE[:-1, -1] = np.arange(IDENTITY_MODES)
 
 
 def packed(precision: Floats, pull: Floats) -> Floats:
@@ -23,33 +28,41 @@ def packed(precision: Floats, pull: Floats) -> Floats:
 
 def unpacked(evidence: Floats) -> tuple[Floats, Floats]:
     """The precision matrix and the pull of `packed` evidence."""
-    precision = np.empty_like(_IDENTITY)
-    precision[_LOWER] = precision.T[_LOWER] = evidence[IDENTITY_MODES:]
-    return precision, evidence[:IDENTITY_MODES].astype(float)
+    equations = _equations(evidence)
+    return equations[:-1, :-1], equations[-1, :-1]
 
 
 def best_estimate(evidence: Floats) -> Floats:
     """The likeliest coefficients, given the evidence and the prior."""
-    precision, pull = unpacked(evidence)
-    return np.linalg.solve(precision + _IDENTITY, pull)
+    return updated(np.zeros(IDENTITY_MODES), _equations(evidence), _PRIOR)
 
 
-def blurred(evidence: Floats, deviation: float) -> tuple[Floats, Floats]:
-    """The precision and pull that are left about coefficients which differ from these by `deviation` each."""
-    precision, pull = unpacked(evidence)
-    left = np.linalg.solve(_IDENTITY + deviation**2 * precision, np.c_[precision, pull])
-    return left[:, :-1], left[:, -1]
+class Change:
+    """How a face's coefficients change: they become `kept` times the earlier ones, plus `noise` times standard normals.
 
-
-def on_another_day(evidence: Floats, correlation: Floats) -> Floats:
-    """The evidence that is left about the same face's coefficients on another day.
-
-    `correlation` (IDENTITY_MODES, IDENTITY_MODES) is the symmetric matrix of correlations between two days.
+    Both are (IDENTITY_MODES, IDENTITY_MODES) matrices.
     """
-    precision, pull = unpacked(evidence)
-    change = _IDENTITY - correlation @ correlation
-    left = correlation @ np.linalg.solve(_IDENTITY + precision @ change, np.column_stack([precision, pull]))
-    return packed(left[:, :-1] @ correlation, left[:, -1])
+
+    def __init__(self, kept: Floats, noise: Floats) -> None:
+        self._causes = np.zeros((IDENTITY_MODES + 1, 2 * IDENTITY_MODES + 1))
+        self._causes[:-1, :-1] = np.c_[noise, kept]
+        self._causes[-1, -1] = 1
+
+    @classmethod
+    def between_days(cls, correlation: Floats) -> "Change":
+        """From the symmetric matrix of correlations between a face's coefficients on two days."""
+        variances, directions = np.linalg.eigh(np.eye(IDENTITY_MODES) - correlation @ correlation)
+        return cls(correlation, directions * np.sqrt(variances.clip(0)))
+
+    def evidence_before(self, evidence: Floats) -> Floats:
+        """What evidence about the changed coefficients says about the earlier ones."""
+        left, _ = integrated_out(self._causes.T @ _equations(evidence) @ self._causes, _PRIOR)
+        return packed(left[:-1, :-1], left[-1, :-1])
+
+
+def _equations(evidence: Floats) -> Floats:
+    """Evidence as normal equations. Their last corner is never used."""
+    return evidence.astype(float).take(_SQUARE)
 
 
 def log_odds(evidence: Floats) -> Floats:

@@ -27,7 +27,7 @@ _ENROLLED_CONDITIONS = np.s_[IDENTITY_MODES + 1 : -likelihood.LENGTH]
 _EVIDENCE = np.s_[-likelihood.LENGTH :]
 # In a large gallery only the likeliest people are scored in full, picked as if each estimate were this far off.
 _SHORTLIST = 16
-_ESTIMATE_DEVIATION = 0.3
+_BLUR = likelihood.Change(np.eye(IDENTITY_MODES), 0.3 * np.eye(IDENTITY_MODES))
 # This many estimates fit in the processor's cache.
 _ROWS_AT_ONCE = 1024
 
@@ -74,7 +74,7 @@ class DefaultVerifier:
         arrays = models.load("verifier") | models.load("other_day") | (arrays or {})
         self._model = FaceModel(arrays)
         self._weigher = Weigher(arrays)
-        self._day_correlation = arrays["day_correlation"]
+        self._another_day = likelihood.Change.between_days(arrays["day_correlation"].astype(float))
         digest = hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays)))
         self.model_id = f"default{_REVISION}-{digest.hexdigest()[:12]}"
 
@@ -129,7 +129,9 @@ class DefaultVerifier:
         if len(references) <= count:
             return np.arange(len(references))
         with_expression = template[_CASES][: likelihood.LENGTH]
-        precision, pull = (part.astype(np.float32) for part in likelihood.blurred(with_expression, _ESTIMATE_DEVIATION))
+        precision, pull = (
+            part.astype(np.float32) for part in likelihood.unpacked(_BLUR.evidence_before(with_expression))
+        )
         misfits = np.empty(len(references), np.float32)
         for start in range(0, len(references), _ROWS_AT_ONCE):
             rows = np.s_[start : start + _ROWS_AT_ONCE]
@@ -149,7 +151,7 @@ class DefaultVerifier:
         unchanged = np.logaddexp(with_expression + odds[0], neutral + odds[1])
         ratios = unchanged + np.interp(change, (0, 1), _UNCHANGED_LOG_WEIGHTS)
         if not conditions.is_followed(probe):
-            changed = _log_ratios(likelihood.on_another_day(likelier, self._day_correlation), references)
+            changed = _log_ratios(self._another_day.evidence_before(likelier), references)
             changed = np.minimum(changed, _CHANGED_SHARE * changed)
             ratios = np.logaddexp(ratios, changed + np.interp(change, (0, 1), _CHANGED_LOG_WEIGHTS))
         rarities = references[:, _ESTIMATE] * likelihood.best_estimate(likelier) / 2

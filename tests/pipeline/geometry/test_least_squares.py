@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nasion.pipeline.geometry.least_squares import normal_equations, updated
+from nasion.pipeline.geometry.least_squares import integrated_out, normal_equations, updated
 
 
 @pytest.mark.parametrize("points", [0, 3, 200])
@@ -41,3 +41,15 @@ def test_sizes_that_differ_are_refused():
         normal_equations(ones, 2, ones[0], ones[0])
     with pytest.raises(ValueError, match="differ"):
         updated(np.zeros(2), np.ones((2, 2)), np.ones(2))
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 0), (5, 2), (101, 36), (129, 64)])
+def test_integrating_out_leaves_the_schur_complement(size, count):
+    rng = np.random.default_rng(size)
+    rows, precisions = rng.normal(size=(200, size)), 0.5 + rng.random(count)
+    equations = rows.T @ rows
+    first, shared = equations[:count, :count] + np.diag(precisions), equations[:count, count:]
+    left, log_determinant = integrated_out(equations, precisions)
+    expected = equations[count:, count:] - shared.T @ np.linalg.solve(first, shared)
+    np.testing.assert_allclose(np.tril(left), np.tril(expected), atol=1e-9)
+    assert log_determinant == pytest.approx(np.linalg.slogdet(first)[1])

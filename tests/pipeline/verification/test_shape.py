@@ -154,7 +154,7 @@ def test_evidence_about_another_day_is_that_of_a_correlated_gaussian():
     noise, change = (np.cov(rng.normal(size=(IDENTITY_MODES, 200))) for _ in range(2))
     seen, correlation = rng.normal(size=IDENTITY_MODES), np.linalg.inv(eye + change)
     evidence = likelihood.packed(np.linalg.inv(noise), np.linalg.solve(noise, seen))
-    precision, pull = likelihood.unpacked(likelihood.on_another_day(evidence, correlation))
+    precision, pull = likelihood.unpacked(likelihood.Change.between_days(correlation).evidence_before(evidence))
     spread = noise + eye - correlation @ correlation
     assert precision == pytest.approx(correlation @ np.linalg.solve(spread, correlation), abs=1e-5)
     assert pull == pytest.approx(correlation @ np.linalg.solve(spread, seen), abs=1e-5)
