@@ -12,7 +12,8 @@ SAME_FACE_MM = 60.0
 
 def best_apart(points: Floats, scores: Floats, least_score: float, apart_mm: float) -> Ints:
     """The rows that pass `least_score` and have no better one kept within `apart_mm`, best first."""
-    rows = (-scores).argsort(kind="stable")[: np.count_nonzero(scores > least_score)]
+    (passing,) = (scores > least_score).nonzero()
+    rows = passing[(-scores[passing]).argsort(kind="stable")]
     return rows[: _keep_apart(np.ascontiguousarray(points, float).reshape(len(scores), 3), apart_mm, rows)]
 
 

@@ -1,7 +1,6 @@
 """Fits the face model to a range image: projective point-to-plane fitting of pose, identity and expression."""
 
 import math
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -51,8 +50,7 @@ class Step(NamedTuple):
     outlier_mm: float
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """The face model placed on a scan.
 
     `to_camera` is the rigid 4 × 4 from model axes to camera axes, and `coefficients` weight the model's modes.

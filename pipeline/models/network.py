@@ -49,7 +49,7 @@ class Network:
                 raise ValueError(f"a layer of {layer.panels.shape[1]} inputs cannot take {batch.shape}")
             frame = int(bool(following and following.stride))
             side = (batch.shape[1] - layer.size) // (layer.stride or 1) + 1 + 2 * frame
-            outputs = np.zeros((len(batch), side, side, len(layer.bias)), np.float32)
+            outputs = (np.zeros if frame else np.empty)((len(batch), side, side, len(layer.bias)), np.float32)
             convolve(batch, *layer, frame, 0.0 if following else -np.inf, outputs)
             batch = outputs
         return batch[..., : self._outputs] if self._layers[-1].stride else batch[:, 0, 0, : self._outputs]

@@ -9,6 +9,7 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Point = tuple[float, float, float]
+_NO_MOVE = np.eye(4)
 
 
 def transformed(points: Floats, transform: Floats) -> Floats:
@@ -18,7 +19,7 @@ def transformed(points: Floats, transform: Floats) -> Floats:
 
 def rigid(rotation: Floats, translation: Floats | Point) -> Floats:
     """The 4 × 4 transform that rotates, then translates."""
-    transform = np.eye(4)
+    transform = _NO_MOVE.copy()
     transform[:3, :3], transform[:3, 3] = rotation, translation
     return transform
 

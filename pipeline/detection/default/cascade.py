@@ -62,7 +62,9 @@ _NO_GUESSES = Guesses(np.empty(0), np.empty((0, 3)), np.empty((0, 3, 3)), np.emp
 
 def towards(angles: Floats) -> Floats:
     """Unit vectors (n, 3) in the image plane, at these angles."""
-    return np.stack([np.cos(angles), np.sin(angles), np.zeros_like(angles)], axis=1)
+    vectors = np.zeros((len(angles), 3), angles.dtype)
+    vectors[:, 0], vectors[:, 1] = np.cos(angles), np.sin(angles)
+    return vectors
 
 
 class Cascade:
@@ -80,7 +82,7 @@ class Cascade:
         """
         logits = np.empty(len(points), np.float32)
         angles = np.empty(len(points), np.float32)
-        for rows in _batches(len(points), 384):
+        for rows in _batches(len(points), 480):
             heights, angles[rows] = surroundings(image, points[rows])
             logits[rows] = self._sieve(heights)[:, LOGIT]
         if spare:

@@ -72,10 +72,16 @@ def _at(grid: Floats, row: int, column: int) -> np.float32:
 
 
 @helper
-def _bulge(grid: Floats, row: int, column: int, down: int, across: int, z: np.float32) -> np.float32:
-    """How far two opposite pixels lie behind `z`, together. A slope cancels out."""
+def _behind(one: np.float32, opposite: np.float32, z: np.float32) -> np.float32:
+    """How far two opposite depths lie behind `z`, together. A slope cancels out."""
     most = np.float32(40)
-    return min(_at(grid, row + down, column + across) - z, most) + min(_at(grid, row - down, column - across) - z, most)
+    return min(one - z, most) + min(opposite - z, most)
+
+
+@helper
+def _bulge(grid: Floats, row: int, column: int, down: int, across: int, z: np.float32) -> np.float32:
+    """How much a cell at depth `z` stands out from two opposite cells."""
+    return _behind(_at(grid, row + down, column + across), _at(grid, row - down, column - across), z)
 
 
 @kernel(reads(float32, 2), int64, float32, float32, writes(float32, 2), writes(float32, 2), fastmath=True)
@@ -89,6 +95,10 @@ def _ring_test(
             grid[row + 1, column + 1] = z if z > 0 else _NOTHING
     listed = np.empty(grid.shape[1], np.int32)
     radii = np.empty(grid.shape[1], np.int32)
+    passes = np.empty(grid.shape[1], np.int32)
+    ends = np.empty((2, grid.shape[1]), np.uint32)
+    sides = np.empty((2, grid.shape[1]), np.float32)
+    last_column = np.int32(grid.shape[1] - 1)
     fine_mm = np.float32(_FINE_CELL_MM) * focal_cells
     ring = np.float32(NOSE_RING_MM) * focal_cells
     for row in range(1, grid.shape[0] - 1):
@@ -97,11 +107,21 @@ def _ring_test(
             z = grid[row, column]
             is_tested = (z > NEAREST_MM) & (z < farthest_mm) & ((z >= fine_mm) | ((row | column) & 3 == 0))
             radii[column] = np.int32(ring / z + np.float32(0.5)) if is_tested else np.int32(0)
-        # Most cells fail across the row. The rest are listed, which needs no unpredictable branch.
+        # Most cells fail across the row. That test is split into plain loops, so that its arithmetic is vectorised.
+        for column in range(grid.shape[1]):
+            ends[0, column] = max(np.int32(column) - radii[column], 0)
+            ends[1, column] = min(np.int32(column) + radii[column], last_column)
+        for column in range(grid.shape[1]):
+            sides[0, column], sides[1, column] = grid[row, ends[0, column]], grid[row, ends[1, column]]
+        for column in range(grid.shape[1]):
+            passes[column] = _behind(sides[0, column], sides[1, column], grid[row, column]) > np.float32(
+                _LEAST_BULGE_MM
+            )
+        # The rest are listed, which needs no unpredictable branch.
         count = 0
-        for column in range(1, grid.shape[1] - 1):
+        for column in range(grid.shape[1]):
             listed[np.uint64(count)] = column
-            count += int(_bulge(grid, row, column, 0, radii[column], grid[row, column]) > _LEAST_BULGE_MM)
+            count += passes[column]
         for i in range(count):
             column = listed[i]
             z = _at(grid, row, column)
@@ -117,11 +137,17 @@ def _ring_test(
 
 
 @helper
+def _beats(bulge: np.float32, z: np.float32, other_bulge: np.float32, other_z: np.float32) -> bool:
+    """Whether a cell stands out more than another on the same surface."""
+    return (bulge > other_bulge) & (abs(z - other_z) < np.float32(25))
+
+
+@helper
 def _is_peak(grid: Floats, bulges: Floats, row: int, column: int, reach: int) -> bool:
     for y in range(max(row - reach, 0), min(row + reach + 1, grid.shape[0])):
         beaten = False
         for x in range(max(column - reach, 0), min(column + reach + 1, grid.shape[1])):
-            beaten |= (bulges[y, x] > bulges[row, column]) & (abs(grid[y, x] - grid[row, column]) < 25)
+            beaten |= _beats(bulges[y, x], grid[y, x], bulges[row, column], grid[row, column])
         if beaten:
             return False
     return True
@@ -145,12 +171,22 @@ def _peaks(grid: Floats, bulges: Floats, camera: Floats, points: Floats) -> int:
     """Fills `points` with the peaks of `bulges` that may lie on a head, and counts them. `camera` is the grid's."""
     count = 0
     columns = np.empty(grid.shape[1], np.int64)
+    is_unbeaten = np.empty(grid.shape[1], np.int32)
     for row in range(1, grid.shape[0] - 1):
-        # Listed without a branch, since which pixels bulge is unpredictable.
+        # Most cells are beaten by one of the eight beside them, and this loop is vectorised.
+        for left in range(grid.shape[1] - 2):
+            bulge, z = bulges[row, left + 1], grid[row, left + 1]
+            beaten = bulge <= 0
+            for down in range(3):
+                for across in range(3):
+                    beside = np.uint64(row - 1 + down), np.uint64(left + across)
+                    beaten |= _beats(bulges[beside], grid[beside], bulge, z)
+            is_unbeaten[left + 1] = not beaten
+        # Listed without a branch, since which cells are left is unpredictable.
         listed = 0
         for column in range(1, grid.shape[1] - 1):
-            columns[listed] = column
-            listed += int(bulges[row, column] > 0)
+            columns[np.uint64(listed)] = column
+            listed += is_unbeaten[np.uint64(column)]
         for column in columns[:listed]:
             z = grid[row, column]
             per_mm = camera[0] / z
