@@ -25,14 +25,11 @@ from nasion.drivers import read_scan
 from nasion.drivers.simulator import Scene, Simulator, Subject
 from nasion.pipeline import Camera, Identifier, Picture, RangeImage
 from nasion.pipeline.analysis import Analyser, DescribedFace
-from nasion.pipeline.gallery.snapshot import Snapshot
 from nasion.pipeline.models import pretrained
 from nasion.pipeline.verification.picture import embedding
-from nasion.pipeline.verification.shape.chart import IDENTITY_MODES
 
 FRAMES = 12
 FRONTAL_DEGREES = 25
-CROWD = 100_000
 COLUMNS = 640
 ROWS = 480
 RATE = 30
@@ -131,28 +128,6 @@ def frame_to_name(analyser: Analyser, identifier: Identifier, probes: list[Path]
     }
 
 
-def crowd_of(real: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """`CROWD` references: the real ones, then made-up people with random pictures and shapes like the real ones'."""
-    references = np.resize(real, (CROWD, real.shape[1]))
-    made_up = references[len(real) :]
-    directions = rng.standard_normal((len(made_up), embedding.STRENGTH), np.float32)
-    made_up[:, embedding.DIRECTION] = directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    estimate = np.s_[:, embedding.LENGTH : embedding.LENGTH + IDENTITY_MODES]
-    made_up[estimate] = rng.normal(real[estimate].mean(axis=0), real[estimate].std(axis=0), made_up[estimate].shape)
-    return references
-
-
-def large_search(small: Identifier, probes: list[DescribedFace]) -> Row:
-    references = crowd_of(small.snapshot.references, np.random.default_rng(0))
-    snapshot = Snapshot(0, "default", small.verifier.model_id, [str(row) for row in range(CROWD)], references)
-    identifier = Identifier(snapshot)
-    searches = [partial(identifier.decide, face.templates["default"], face.quality) for face in probes]
-    return {
-        "work": f"decide among {CROWD:,} people, by shape and picture",
-        "nasion_ms": round(median(usual_ms(search, 3) for search in searches), 2),
-    }
-
-
 def described(analyser: Analyser, data: Path, name: str, role: str) -> list[tuple[str, Path, DescribedFace]]:
     """The person, file and face of each scan of a set that has this role and shows a face."""
     labels = [row for row in json.loads((data / "truth.json").read_text()) if row["set"] == name]
@@ -193,7 +168,6 @@ def rows(data: Path) -> Iterator[Row]:
     probes = described(analyser, data, "colour-near", "probe")
     probes = probes[:: len(probes) // FRAMES][:FRAMES]
     yield frame_to_name(analyser, identifier, [file for _, file, _ in probes], data / "models")
-    yield large_search(identifier, [face for _, _, face in probes])
     for name in "colour-near", "colour-far":
         yield borrowed_pictures(analyser, data, name)
 

@@ -24,11 +24,18 @@ from nasion.drivers.simulator import Scene, Simulator, Subject
 from nasion.pipeline import Detector
 from nasion.pipeline.gallery.enrolment import enrol
 from nasion.pipeline.gallery.gallery import Gallery
+from nasion.pipeline.gallery.identifier import Identifier
+from nasion.pipeline.gallery.snapshot import Snapshot
 from nasion.pipeline.picture import Picture
+from nasion.pipeline.verification.picture import embedding
+from nasion.pipeline.verification.shape import likelihood
+from nasion.pipeline.verification.shape.chart import IDENTITY_MODES
 
 ROOT = Path(__file__).resolve().parents[1]
 NASION = [sys.executable, "-P", "-m", "nasion.daemon"]
 simulator = cache(Simulator)
+# Where a reference of the default verifier holds its best estimate. Its log odds come next.
+_ESTIMATE = np.s_[embedding.LENGTH : embedding.LENGTH + IDENTITY_MODES]
 
 
 def report(**row):
@@ -123,6 +130,29 @@ def enrol_people(gallery_folder, people):
     with Gallery(gallery_folder) as gallery:
         faces = {f"sim-{person:02}": Detector().detect(laser_scan(person)) for person in people}
         return {name: enrol(gallery, name, found, force=True).person_id for name, found in faces.items()}
+
+
+def among_a_crowd(identifier, people, rng):
+    """The same people, and made-up ones up to that number, whose pictures and shapes vary as theirs do.
+
+    Each made-up person has the precision, conditions and picture strength of one of the given people.
+    """
+    given = identifier.snapshot.references
+    references = np.resize(given, (people, given.shape[1]))
+    made_up = references[len(given) :]
+    directions, estimates = (
+        rng.normal(given[:, columns].mean(axis=0), given[:, columns].std(axis=0), made_up[:, columns].shape)
+        for columns in (embedding.DIRECTION, _ESTIMATE)
+    )
+    made_up[:, embedding.DIRECTION] = directions / (np.linalg.norm(directions, axis=1, keepdims=True) + 1e-9)
+    made_up[:, _ESTIMATE] = estimates
+    evidence = made_up[:, -likelihood.LENGTH :]
+    for own, estimate in zip(evidence, estimates, strict=True):
+        own[:IDENTITY_MODES] = likelihood.unpacked(own)[0] @ estimate + estimate
+    made_up[:, _ESTIMATE.stop] = likelihood.log_odds(evidence)
+    person_ids = [*identifier.snapshot.person_ids, *(f"made-up-{row}" for row in range(len(made_up)))]
+    snapshot = Snapshot(0, "default", identifier.verifier.model_id, person_ids, references)
+    return Identifier(snapshot, verifier=identifier.verifier)
 
 
 def journal_of(client, after=0):

@@ -1,4 +1,4 @@
-"""The matrix products that take most of a frame's time: a network's layers, and a fit's normal equations.
+"""The matrix products that most time goes into: networks' layers, normal equations and quadratic forms.
 
 Matrices this small spend most of their time in copies and calls when they go through BLAS. Here the inputs are read
 in place and summed in vector registers, which `python -m benchmarks.networks` shows to be faster.
@@ -11,6 +11,7 @@ from llvmlite import binding, ir
 from numba import float32, float64, int64, void
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.lib.stride_tricks import as_strided
 
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.compiled import kernel, reads, writes
@@ -132,3 +133,55 @@ def weighted_products(
     for row in range(size):
         for column in range(row):
             products[column, row] = products[row, column]
+
+
+def quadratic_forms(rows: Floats, matrix: Floats, linear: Floats) -> Floats:
+    """xᵀ `matrix` x + `linear` · x for each row x, which may be a few columns of a much wider table."""
+    size = len(linear)
+    if size % LANES or matrix.shape != (size, size) or rows.shape[1:] != (size,):
+        raise ValueError(f"the rows, the matrix and the vector need one size, which is a multiple of {LANES}")
+    if rows.dtype != np.float32 or rows.strides[1] != rows.itemsize or rows.strides[0] <= 0:
+        rows = np.ascontiguousarray(rows, np.float32)
+    # The kernel gets the rows with whatever lies between them, since it is only vectorised over a plain array.
+    step = rows.strides[0] // rows.itemsize
+    span = (len(rows) - 1) * step + size if len(rows) else 0
+    table = as_strided(rows, (span,), (rows.itemsize,), writeable=False)
+    triangle = (np.triu(matrix) + np.triu(matrix.T, 1)).astype(np.float32, order="C")
+    values = np.empty(len(rows), np.float32)
+    _quadratic_forms(table, step, triangle, linear.astype(np.float32), values)
+    return values
+
+
+@cast(Any, intrinsic)
+def _prefetch(_: Any, address: Any) -> Any:
+    """Start loading an address into the cache. An address beyond the array does no harm."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        pointer, number = cgutils.voidptr_t, ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # For reading, into every level, as data.
+        builder.call(prefetch, [builder.inttoptr(values[0], pointer), number(0), number(3), number(1)])
+
+    return void(int64), generate
+
+
+@kernel(reads(float32), int64, reads(float32, 2), reads(float32), writes(float32), fastmath=True)
+def _quadratic_forms(table: Floats, step: int, triangle: Floats, linear: Floats, values: Floats) -> None:
+    size = len(linear)
+    sums = np.empty((_PLACES, size), np.float32)
+    places: Ints = np.empty((_PLACES, 2), np.int64)
+    arrays = table, places, triangle, linear, sums
+    for first in range(0, len(values), _PLACES):
+        for place in range(_PLACES):
+            places[place, 0], places[place, 1] = min(first + place, len(values) - 1) * step, place * size
+            # The processor does not foresee rows that lie pages apart.
+            for column in range(0, size + LANES, LANES):
+                _prefetch(np.int64(table.ctypes.data) + ((first + place + _PLACES) * step + column) * table.itemsize)
+        for panel in range(size // LANES):
+            _sum_tile(arrays, (0, panel, 1, (panel + 1) * LANES, 0, panel * LANES, size), np.float32(-np.inf))
+        for place in range(min(_PLACES, len(values) - first)):
+            total = np.float32(0)
+            for column in range(size):
+                total += sums[place, column] * table[np.uint64((first + place) * step + column)]
+            values[first + place] = total

@@ -16,7 +16,7 @@ from nasion.pipeline.report import Evidence
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.verification.picture import embedding
 from nasion.pipeline.verification.picture.embedding import CLEAR_STRENGTH, DIRECTION, INFRARED, STRENGTH
-from nasion.pipeline.verification.shape import conditions
+from nasion.pipeline.verification.shape import conditions, rough
 from nasion.pipeline.verification.shape.verifier import DefaultVerifier
 
 # Raise this when a change to the layout, the crop's use or the embedding makes stored templates stale.
@@ -44,8 +44,6 @@ _MISLEADING = ((7.0, 12.0), (0.0, -10.0))
 _CONTRADICTING_SHAPE = -6.5
 # A clear picture shows a stranger if its best ratio is below this many nats.
 _RULED_OUT_NATS = 4.0
-# Only this many people by each kind of evidence are scored in full.
-_SHORTLIST = 10
 # At most this many enrolled people show how strangers score.
 _COHORT = 256
 
@@ -86,7 +84,7 @@ class FusedVerifier:
     def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
         if self._uses_shape and not self._compares_pictures(template):
             return self.shape.search(template[_SHAPE], references[:, _SHAPE], top)
-        rows = self._shortlist(template, references, top)
+        rows = rough.shortlist(len(references), top, lambda: self._roughly_scored(template, references))
         shortlisted = references[rows]
         scores = self._scores(template, shortlisted, self._shape_scores(template, shortlisted))
         best = np.argsort(-scores, kind="stable")[:top]
@@ -146,15 +144,14 @@ class FusedVerifier:
         """How far the threshold lies above -log(rate). That margin is for shape alone, so a picture's score gets it."""
         return self.threshold(template, 1 / math.e) - 1
 
-    def _shortlist(self, template: Floats, references: Floats, top: int) -> Ints:
-        """The rows worth a full comparison: the most alike by picture, and the most alike by shape."""
-        count = max(_SHORTLIST, 2 * top)
-        if len(references) <= count:
-            return np.arange(len(references))
-        by_picture = np.argpartition(references[:, DIRECTION] @ template[DIRECTION], -count)[-count:]
-        if not self._uses_shape:
-            return by_picture
-        return np.union1d(by_picture, self.shape.shortlist(template[_SHAPE], references[:, _SHAPE], count))
+    def _roughly_scored(self, template: Floats, references: Floats) -> tuple[Ints, Floats]:
+        """The rows that are most alike by picture or by shape, with their fused scores from rough shape scores."""
+        rows = rough.best_rows(references[:, DIRECTION] @ template[DIRECTION], rough.PRESELECTED)
+        shape_scores = np.zeros(len(rows))
+        if self._uses_shape:
+            rows = np.union1d(rows, self.shape.preselected(template[_SHAPE], references[:, _SHAPE]))
+            shape_scores = self.shape.rough_scores(template[_SHAPE], references[:, _SHAPE], rows)
+        return rows, self._scores(template, references[rows, _PICTURE], shape_scores)
 
     def _shape_scores(self, template: Floats, references: Floats) -> Floats:
         """The shape verifier's score of every reference, in their order."""

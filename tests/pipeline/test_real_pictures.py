@@ -9,12 +9,13 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from msgspec.structs import replace as replace_fields
 
+from benchmarks.rig import among_a_crowd
 from nasion.drivers import read_scan
 from nasion.pipeline import Identifier, RangeImage, enrol
 from nasion.pipeline.gallery.agreement import agreeing_samples
 from nasion.pipeline.gallery.enrolment import FIT_TO_ENROL
-from nasion.pipeline.gallery.snapshot import Snapshot
 from nasion.pipeline.verification import load_verifier
 from nasion.pipeline.verification.picture import embedding
 
@@ -197,22 +198,15 @@ def test_a_photograph_on_a_flat_or_bent_sheet_is_no_face(real_scans, detector, b
             assert detector.detect(RangeImage(depth, scan.camera, picture=scan.picture)) == []
 
 
-def test_the_shortlist_gives_the_answer_of_a_full_search(near, faces, knows_half, verifier):
-    """Far people's shapes, with made-up pictures, crowd the gallery."""
-    far = identifier_of(load_verifier("shape"), faces("infrared-far", "enrol")).snapshot.references
-    crowd = np.resize(far, (300, far.shape[1]))
-    directions = np.random.default_rng(0).normal(size=crowd[:, embedding.DIRECTION].shape)
-    crowd[:, embedding.DIRECTION] = directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    crowd[:, embedding.STRENGTH] = 12
-    references = np.vstack([crowd, knows_half.snapshot.references])
-    identifier = Identifier(
-        Snapshot(0, "default", verifier.model_id, list(map(str, range(len(references)))), references)
-    )
-    for _, again in near.values():
+@pytest.mark.parametrize("people", [300, 6000])
+@pytest.mark.parametrize("pictures", [True, False])
+def test_the_shortlist_gives_the_answer_of_a_full_search(near, knows_half, verifier, people, pictures):
+    identifier = among_a_crowd(knows_half, people, np.random.default_rng(0))
+    for _, again in list(near.values())[:: 1 if people < 1000 else 3]:
         template = verifier.template(again.surface)
-        quick, full = (identifier.decide(template, again.quality, top) for top in (1, len(references)))
-        assert (quick.decision, quick.person_id) == (full.decision, full.person_id)
-        assert quick.decision != "match" or quick.candidates == full.candidates[:1]
+        template[: embedding.LENGTH] *= pictures
+        quick, full = (identifier.decide(template, again.quality, top) for top in (1, people))
+        assert quick == replace_fields(full, candidates=full.candidates[:1])
 
 
 def test_the_network_runs_after_a_fork_or_a_release_and_loads_no_telemetry(real_scans):

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from nasion.pipeline import models
 from nasion.pipeline.geometry.face_model import FaceModel
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.support.arrays import Floats, Ints
-from nasion.pipeline.verification.shape import conditions, likelihood
+from nasion.pipeline.verification.shape import conditions, likelihood, rough
 from nasion.pipeline.verification.shape.chart import IDENTITY_MODES, chart
 from nasion.pipeline.verification.shape.evidence import Weigher
 
@@ -23,13 +24,12 @@ _CASES = np.s_[conditions.LENGTH + 2 :]
 # A reference is the best estimate, its log odds, the mean conditions of its scans, then the evidence.
 _ESTIMATE = np.s_[:IDENTITY_MODES]
 _LOG_ODDS = IDENTITY_MODES
-_ENROLLED_CONDITIONS = np.s_[IDENTITY_MODES + 1 : -likelihood.LENGTH]
+_ENROLLED_CONDITIONS = np.s_[IDENTITY_MODES + 1 : IDENTITY_MODES + 1 + conditions.LENGTH]
 _EVIDENCE = np.s_[-likelihood.LENGTH :]
-# In a large gallery only the likeliest people are scored in full, picked as if each estimate were this far off.
-_SHORTLIST = 16
-_BLUR = likelihood.Change(np.eye(IDENTITY_MODES), 0.3 * np.eye(IDENTITY_MODES))
-# This many estimates fit in the processor's cache.
-_ROWS_AT_ONCE = 1024
+# A rough score needs only this much of a reference.
+_SUMMARY = np.s_[: -likelihood.LENGTH]
+# About this many people, spread over a gallery, show what is typical of it.
+_SAMPLED_PEOPLE = 32
 
 # The log weights of the two models of a face, unchanged and changed by another day. Each pair is for scans from one
 # sensor set-up, then for scans from different ones.
@@ -104,7 +104,11 @@ class DefaultVerifier:
         return np.concatenate(parts, dtype=np.float32)
 
     def search(self, template: Floats, references: Floats, top: int) -> tuple[Ints, Floats]:
-        rows = self.shortlist(template, references, max(_SHORTLIST, 2 * top))
+        def roughly_scored() -> tuple[Ints, Floats]:
+            rows = self.preselected(template, references)
+            return rows, self.rough_scores(template, references, rows)
+
+        rows = rough.shortlist(len(references), top, roughly_scored)
         scores = self.scores(template, references[rows])
         best = np.argsort(-scores, kind="stable")[:top]
         return rows[best], scores[best]
@@ -124,34 +128,44 @@ class DefaultVerifier:
         limit = np.interp(template[conditions.TURN_DEGREES], _MARGIN_TURN_DEGREES, _RULED_OUT_SCORES)
         return bool(score < limit) and self.is_telling(template, threshold)
 
-    def shortlist(self, template: Floats, references: Floats, count: int) -> Ints:
-        """The `count` rows whose estimates fit the template best, which is far quicker to tell than their scores."""
-        if len(references) <= count:
+    def preselected(self, template: Floats, references: Floats) -> Ints:
+        """The rows that are worth a rough score. They are picked by one blend of the two models of a face."""
+        if len(references) <= rough.PRESELECTED:
             return np.arange(len(references))
-        with_expression = template[_CASES][: likelihood.LENGTH]
-        precision, pull = (
-            part.astype(np.float32) for part in likelihood.unpacked(_BLUR.evidence_before(with_expression))
+        sample = _sample_of(references)
+        typical = rough.TypicalPerson(sample[:, _EVIDENCE])
+        likelier = _likelier_case(template)
+        change = float(conditions.set_up_change(template[_CONDITIONS], sample[:, _ENROLLED_CONDITIONS]).mean())
+        form = (1 - change) * typical.form(likelier) + change * typical.form(
+            self._another_day.evidence_before(likelier)
         )
-        misfits = np.empty(len(references), np.float32)
-        for start in range(0, len(references), _ROWS_AT_ONCE):
-            rows = np.s_[start : start + _ROWS_AT_ONCE]
-            estimates = np.ascontiguousarray(references[rows, _ESTIMATE])
-            misfits[rows] = np.einsum("nk,nk->n", estimates @ precision, estimates) / 2 - estimates @ pull
-        return np.argpartition(misfits, count)[:count]
+        return rough.best_rows(rough.log_ratios(form, references[:, _ESTIMATE]), rough.PRESELECTED)
+
+    def rough_scores(self, template: Floats, references: Floats, rows: Ints) -> Floats:
+        """The scores of some rows, usually to within a nat or two."""
+        typical = rough.TypicalPerson(_sample_of(references)[:, _EVIDENCE])
+        summaries = references[rows, _SUMMARY]
+        return self._scores(
+            template, summaries, lambda case: rough.log_ratios(typical.form(case), summaries[:, _ESTIMATE])
+        )
 
     def scores(self, template: Floats, references: Floats) -> Floats:
         """The score of every reference, in their order."""
+        return self._scores(template, references, lambda case: _log_ratios(case, references))
+
+    def _scores(self, template: Floats, references: Floats, log_ratios: Callable[[Floats], Floats]) -> Floats:
+        """`log_ratios` compares some evidence with every reference."""
         cases = template[_CASES].reshape(2, -1)
         odds = template[_CASE_ODDS] - np.logaddexp(*template[_CASE_ODDS])
         likelier = _likelier_case(template)
-        with_expression, neutral = (_log_ratios(case, references) for case in cases)
+        with_expression, neutral = map(log_ratios, cases)
         probe = template[_CONDITIONS]
         enrolled = references[:, _ENROLLED_CONDITIONS]
         change = conditions.set_up_change(probe, enrolled)
         unchanged = np.logaddexp(with_expression + odds[0], neutral + odds[1])
         ratios = unchanged + np.interp(change, (0, 1), _UNCHANGED_LOG_WEIGHTS)
         if not conditions.is_followed(probe):
-            changed = _log_ratios(self._another_day.evidence_before(likelier), references)
+            changed = log_ratios(self._another_day.evidence_before(likelier))
             changed = np.minimum(changed, _CHANGED_SHARE * changed)
             ratios = np.logaddexp(ratios, changed + np.interp(change, (0, 1), _CHANGED_LOG_WEIGHTS))
         rarities = references[:, _ESTIMATE] * likelihood.best_estimate(likelier) / 2
@@ -168,6 +182,10 @@ def _log_ratios(evidence: Floats, references: Floats) -> Floats:
     """For each reference, the log likelihood ratio that it and the evidence are about the same coefficients."""
     joint = likelihood.log_odds(references[:, _EVIDENCE] + evidence)
     return joint - likelihood.log_odds(evidence[None]) - references[:, _LOG_ODDS]
+
+
+def _sample_of(references: Floats) -> Floats:
+    return references[:: math.ceil(len(references) / _SAMPLED_PEOPLE)]
 
 
 def _likelier_case(template: Floats) -> Floats:

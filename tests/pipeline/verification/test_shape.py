@@ -92,6 +92,24 @@ def test_the_shortlist_of_a_large_gallery_holds_the_right_person(template, verif
         assert verifier.search(template(person, seed=5, yaw=30, expression=0.5), crowd, 1)[0] == [person]
 
 
+@pytest.mark.parametrize("enrolled_by", ["laser", "depth-camera"])
+def test_people_are_found_in_a_crowd_that_another_sensor_enrolled(template, verifier, enrolled_by):
+    scenes = {"laser": {}, "depth-camera": {"scene": {"sensor": "depth-camera", "focal_px": 500}}}
+    (crowd_by,) = scenes.keys() - {enrolled_by}
+    rng, usual = np.random.default_rng(0), template(0, **scenes[crowd_by])
+    precision, _ = likelihood.unpacked(usual[-likelihood.LENGTH :])
+    others = np.tile(usual, (4000, 1))
+    others[:, -2 * likelihood.LENGTH :] = [
+        np.tile(likelihood.packed(precision, precision @ rng.normal(size=IDENTITY_MODES)), 2) for _ in others
+    ]
+    crowd = np.array([verifier.reference(other[None]) for other in others])
+    crowd[1:5] = [verifier.reference(template(person, **scenes[enrolled_by])[None]) for person in range(1, 5)]
+    for person in range(1, 5):
+        for scene in scenes.values():
+            probe = template(person, seed=5, yaw=10, **scene)
+            assert verifier.search(probe, crowd, 1)[0] == [verifier.scores(probe, crowd).argmax()]
+
+
 def test_more_scans_and_more_frames_raise_the_score(template, verifier):
     noisy = {"scene": {"sensor": "depth-camera", "focal_px": 330}}
     gains = []
