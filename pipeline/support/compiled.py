@@ -1,18 +1,21 @@
 """Compiles hot loops with numba: once, for declared types, into a private cache.
 
-numba only notices changes to a kernel's own file, so a kernel calls helpers of its own file and no others.
+numba only notices changes to a kernel's own file, so a kernel calls helpers of its own file and no others. It never
+calls another kernel.
 """
 
 import os
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding
 from numba import types
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime import _nrt_python  # type: ignore[attr-defined]
 
 Kernel = Callable[..., Any]
 
@@ -58,9 +61,11 @@ class _KernelEntry(CompileResultCacheImpl):
     """What the cache keeps of one kernel."""
 
     def reduce(self, cres: Any) -> Any:
-        # The last item holds the globals of numba's own modules. Only code that handles Python objects needs those,
-        # and loading them would import much of the compiler.
-        return (*super().reduce(cres)[:-1], ())
+        (name, kind, (machine_code, _)), *description, _ = super().reduce(cres)
+        # numba also keeps a kernel's LLVM code, to inline it into other kernels, and the globals of its own modules.
+        # Neither is needed, and they take most of the time to load. It only has to find the entry point's name there.
+        entry_point = f'define void @"{cres.fndesc.llvm_cpython_wrapper_name}"() {{ ret void }}'
+        return ((name, kind, (machine_code, binding.parse_assembly(entry_point).as_bitcode())), *description, ())
 
 
 class _KernelCache(FunctionCache):
@@ -79,10 +84,17 @@ class _KernelCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # numba would first import its whole compiler and scipy.linalg, which takes a third of a short command's
-        # time. Machine code needs only numba's runtime, and a miss loads the compiler by itself.
-        rtsys.initialize(target_context)
+        # time. A miss loads the compiler by itself.
+        _link_runtime()
         with self._guard_against_spurious_io_errors():
             return self._load_overload(sig, target_context)
+
+
+@cache
+def _link_runtime() -> None:
+    """Let machine code find numba's functions for memory, which are all that it needs of numba."""
+    for name, address in _nrt_python.c_helpers.items():
+        binding.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
 def cache_folder() -> Path | None:
