@@ -2,13 +2,12 @@
 
 The parts with colour need the picture model: fetch it, or set NASION_MODELS.
 
-python -m benchmarks.station [bus] [local] [share] [live] [colour] [named] [frames] [visits]
+python -m benchmarks.station [bus] [local] [share] [live] [colour] [named]
 """
 
 import os
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -36,12 +35,9 @@ from benchmarks.rig import (
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client
 from nasion.daemon.client.follower import JournalFollower
-from nasion.daemon.client.frames import subscribe_frames
 from nasion.daemon.client.sender import Sender
 from nasion.daemon.protocol.content import pack, unpack
-from nasion.daemon.protocol.events import Left, Methods, Result, Visit
-from nasion.daemon.storage.journal import Journal
-from nasion.daemon.storage.state_folder import StateFolder
+from nasion.daemon.protocol.events import Result
 from nasion.drivers import write_scan
 from nasion.drivers.capture import Capture
 from nasion.drivers.watch.seen import Details, Record, Seen
@@ -50,7 +46,6 @@ from nasion.pipeline import Detector
 from nasion.pipeline.gallery.enrolment import enrol
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.models import pretrained
-from nasion.pipeline.report import FaceReport, Identity
 
 OLD_FILES = 100_000
 
@@ -203,51 +198,8 @@ def named(folder, count=300):
                 )
 
 
-def frames(folder, seconds=5):
-    """The frame topic: from a colour and depth frame's sending until a listener has it, and what the bus spends."""
-    sent = [colour_frame(1, take) for take in range(8)]
-
-    def delays_ms(source_id):
-        heard = subscribe_frames(source_id, state=folder / "state", timeout_s=2)
-        return [(time.time() - frame.header.captured_at) * 1000 for frame in heard]
-
-    with station(folder) as (address, _), Client(address) as client, ThreadPoolExecutor(10) as pool:
-        bus_pid = client.status().pid
-        for count in 0, 1, 10:
-            listeners = [pool.submit(delays_ms, f"camera-{count}") for _ in range(count)]
-            with Sender(address, f"camera-{count}", "latest") as sender:
-                time.sleep(0.5)
-                before_s = cpu_s([bus_pid])
-                total = stream(sender, sent, 30, seconds)
-                bus_ms = round((cpu_s([bus_pid]) - before_s) * 1000 / total, 2)
-            delays = [delay for listener in listeners for delay in listener.result()]
-            heard = {"missed": total * count - len(delays), **percentiles(delays)} if count else {}
-            report(work=f"the frame topic with {count} listeners", bus_cpu_ms_a_frame=bus_ms, **heard)
-
-
-def visits(folder):
-    """Listing and exporting every visit of a journal, each of which stands among ten frames, as a whole command."""
-    face = FaceReport.of(Detector().detect(laser_scan(1))[0], Identity(decision="unknown"))
-    for count in 2_000, 20_000:
-        state = StateFolder(folder / str(count))
-        state.path.mkdir()
-        with Journal(state.journal) as journal:
-            for track in range(count):
-                now = time.time()
-                results = [
-                    Result("", None, [], "door", "", "live", Methods(), now, now, 1, stream=True) for _ in range(10)
-                ]
-                left = Left("door", track, "live", now, visit=Visit(now - 1, 1, 10, journal.head + 1, face))
-                journal.append([*results, left], synced=False)
-        for form in [], ["--csv"]:
-            start = time.perf_counter()
-            printed = subprocess.check_output([*NASION, "visits", "--state", state.path, *form])
-            assert printed.count(b"\n") == count + len(form)
-            report(work=" ".join(["nasion visits", *form]), visits=count, s=round(time.perf_counter() - start, 2))
-
-
 if __name__ == "__main__":
-    for part in bus, local, share, live, colour, named, frames, visits:
+    for part in bus, local, share, live, colour, named:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Path(scratch))
