@@ -1,9 +1,8 @@
-"""How exact and how fast the template mesh, `export` and `compare` are. All scans are simulated.
+"""How exact and how fast the template mesh and `export` are. All scans are simulated.
 
 Give a folder of ICT-FaceKit arrays to draw the people from that model in place of the shipped one.
 """
 
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from benchmarks.rig import NASION, report
+from benchmarks.costs import command_cost, library_cost
+from benchmarks.rig import report
 from nasion.daemon.batch.runner import BatchOptions
 from nasion.daemon.export import export
-from nasion.drivers import read_scan, write_scan
+from nasion.drivers import write_scan
 from nasion.drivers.simulator import Scene, Simulator, Subject
 from nasion.pipeline import Detector, Mesh, models
-from nasion.pipeline.comparison import compare
 from nasion.pipeline.geometry.head_model import landmarks_of
 from nasion.pipeline.morphometry.template import fit_template, landmark_vertices
 from nasion.pipeline.support.arrays import inverted, transformed
@@ -27,6 +26,8 @@ from nasion.pipeline.support.open3d_loader import load_open3d
 PEOPLE = 20
 STUDY_SCANS = 12
 YAWS = (0, 25, -25)
+# A usual scan, and one with ten times the points.
+SIDES = (200, 632)
 
 
 def closest_points(mesh, points):
@@ -112,77 +113,42 @@ def template_peer(simulator):
         report(work=f"template, one face, {name}", seconds=seconds, mean_error_mm=error_mm)
 
 
-def command(*words):
-    return subprocess.run([*NASION, *map(str, words)], check=True, capture_output=True)
+def write_scans(simulator, folder, count, side=200):
+    """Scans of `side` × `side` points in a folder for each person, who is seen from each of the `YAWS`."""
+    files = []
+    for number in range(count):
+        person, take = 700 + number // len(YAWS), number % len(YAWS)
+        scene = Scene((Subject(person, yaw=YAWS[take]),), columns=side, rows=side, focal_px=3.75 * side)
+        files.append(folder / f"sim-{person}" / f"sim-{person}_{take}.wrl")
+        files[-1].parent.mkdir(parents=True, exist_ok=True)
+        write_scan(files[-1], simulator.scan(scene, number).image)
+    return files
 
 
-def export_speed(simulator, folder):
-    """A study, and one with ten times the scans."""
-    state = folder / "state"
-    for count in STUDY_SCANS, 10 * STUDY_SCANS:
-        scans = folder / f"scans-{count}"
-        for number in range(count):
-            person, take = divmod(number, len(YAWS))
-            file = scans / f"sim-{person:02}" / f"sim-{person:02}_{take}.wrl"
-            file.parent.mkdir(parents=True, exist_ok=True)
-            write_scan(file, simulator.scan(Scene((Subject(person, yaw=YAWS[take]),)), number).image)
-        export(file, folder / "warm", state=state)
-        out = folder / f"out-{count}"
-        report(
-            work=f"export, {count} scans",
-            library_one_core_s=timed(export, scans, f"{out}-library", state=state, batch=BatchOptions(jobs=1))[0],
-            command_all_cores_s=timed(command, "export", scans, "--out", out, "--state", state)[0],
-            command_again_s=timed(command, "export", scans, "--out", out, "--state", state)[0],
-        )
-    load_open3d()
-    own = sorted(file.parent.iterdir())
-    export(own, folder / "merged", state=state)
-    report(work="merge, 3 views", library_s=timed(export, own, folder / "merged", state=state, merge=True)[0])
+def export_afresh(scans, folder, merge=False):
+    """Export on one core to a new folder, so that nothing is reused."""
+    out = Path(tempfile.mkdtemp(dir=folder)) / "study"
+    return len(export(scans, out, state=folder / "state", merge=merge, batch=BatchOptions(jobs=1)).rows)
 
 
-def open3d_compare(scans, nose_tips):
-    """The peer: Open3D's point-to-plane ICP on a crop of each scan's points. It cannot find the nose tips itself."""
-    open3d = load_open3d()
-    clouds = []
-    for scan, tip in zip(scans, nose_tips, strict=True):
-        points = scan - np.array(tip)
-        near = points[np.linalg.norm(points, axis=1) < 110]
-        clouds.append(open3d.geometry.PointCloud(open3d.utility.Vector3dVector(near)).voxel_down_sample(4))
-    clouds[1].estimate_normals()
-    registration = open3d.pipelines.registration
-    return registration.registration_icp(*clouds, 15, np.eye(4), registration.TransformationEstimationPointToPlane())
-
-
-def compare_speed(simulator, folder):
-    """A pair of scans of the usual size, and a pair with ten times the points."""
-    for side in 200, 632:
-        files = [folder / f"{side}-{take}.ply" for take in range(2)]
-        for take, file in enumerate(files):
-            scene = Scene((Subject(1, yaw=8 * take),), columns=side, rows=side, focal_px=3.75 * side)
-            write_scan(file, simulator.scan(scene, take).image)
-
-        def read_and_compare(files=files):
-            return compare(*map(read_scan, files))
-
-        found = read_and_compare()
-        first, second = (faces[0] for faces in found.faces)
-        tips = first.landmarks["nose_tip"], second.landmarks["nose_tip"]
-        points = [read_scan(file).points for file in files]
-        report(
-            work=f"compare, {side} x {side} points",
-            library_s=min(timed(read_and_compare)[0] for _ in range(5)),
-            library_given_faces_s=min(timed(compare, first, second)[0] for _ in range(5)),
-            open3d_given_noses_s=min(timed(open3d_compare, points, tips)[0] for _ in range(5)),
-            difference_s=min(timed(found.difference)[0] for _ in range(3)),
-            template_s=min(timed(first.template_mesh)[0] for _ in range(3)),
-            command_s=timed(command, "compare", *files, "--state", folder / "state")[0],
-        )
+def export_speed(simulator, folder, count, side):
+    files = write_scans(simulator, folder / "scans", count, side)
+    size = {"scans": count, "points": f"{side} x {side}"}
+    cost, rows = library_cost(export_afresh, files, folder)
+    assert rows == count
+    report(work="export, library on one core", **size, **cost)
+    for work in "export, command on all cores", "export, command again":
+        cost = command_cost("export", folder / "scans", "--out", folder / "study", "--state", folder / "state")
+        report(work=work, **size, **cost)
+    if count == STUDY_SCANS:
+        cost, _ = library_cost(export_afresh, files[: len(YAWS)], folder, True)
+        report(work="export and merge three views, library", points=size["points"], **cost)
 
 
 if __name__ == "__main__":
     people = Simulator(Path(sys.argv[1]) if sys.argv[1:] else None)
     template_accuracy(people)
     template_peer(people)
-    with tempfile.TemporaryDirectory() as scratch:
-        compare_speed(people, Path(scratch))
-        export_speed(people, Path(scratch))
+    for scans, points in (STUDY_SCANS, SIDES[0]), (10 * STUDY_SCANS, SIDES[0]), (STUDY_SCANS, SIDES[1]):
+        with tempfile.TemporaryDirectory() as scratch:
+            export_speed(people, Path(scratch), scans, points)

@@ -1,4 +1,7 @@
-"""Sinks through outages and kills: a simulated camera's visitors, counted at a webhook and at an MQTT broker."""
+"""What each sink costs, and what arrives through outages and kills. All visits are simulated.
+
+python -m benchmarks.sinks [SECONDS]      how long the outage lasts
+"""
 
 import json
 import os
@@ -9,34 +12,44 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.costs import measured
 from benchmarks.rig import NASION, enrol_people, family, journal_of, report, running, until
+from benchmarks.visits import fill
 from nasion.daemon.client.address import Address
 from nasion.daemon.client.connection import Client
-from nasion.daemon.client.sender import Sender
 from nasion.daemon.protocol.events import Left
-from nasion.drivers.capture import Capture, Unreadable
-from tests.support.receivers import Broker, WebServer
+from nasion.daemon.storage.state_folder import StateFolder, private_folder
+from tests.support.receivers import Broker, WebServer, certificate_for_loopback
 
 PASSWORD = "correct-horse-77"
+# Each kind's name in the settings, and whether the web server speaks TLS. The broker always does.
+SINKS = {"webhook": ("web", False), "webhook with TLS": ("web", True), "MQTT with TLS": ("broker", False)}
+
+
+def receivers(folder, stack, sources="", tls=False):
+    """Start a web server and a broker, and write settings with a sink for each. Also gives the broker's messages."""
+    certificate = certificate_for_loopback(folder / "web.pem") if tls else None
+    web = WebServer(certificate).start()
+    stack.callback(web.stop)
+    broker = Broker(folder, PASSWORD).start()
+    stack.callback(broker.close)
+    (folder / "password").write_text(PASSWORD)
+    trust = f'ca_file = "{certificate}"\n' if tls else ""
+    (private_folder(folder / "state") / "settings.toml").write_text(
+        f'[workers]\ncount = 1\n[sinks.web]\nkind = "webhook"\nurl = "{web.url}"\n{trust}'
+        f'[sinks.broker]\nkind = "mqtt"\nurl = "{broker.url}"\nca_file = "{broker.certificate}"\n'
+        f'username = "nasion"\npassword = {{ file = "{folder / "password"}" }}\n{sources}'
+    )
+    return web, broker, broker.subscribe()
 
 
 class SinkStation:
     """`nasion run` with both kinds of sink, and their receivers."""
 
     def __init__(self, folder, stack, sources=""):
-        self.web = WebServer().start()
-        stack.callback(self.web.stop)
-        self.broker = Broker(folder, PASSWORD).start()
-        stack.callback(self.broker.close)
-        self.heard = self.broker.subscribe()
+        self.web, self.broker, self.heard = receivers(folder, stack, sources)
         self.state, self.log, self._stack = folder / "state", folder / "log", stack
         enrol_people(self.state / "gallery", [1, 2])
-        (folder / "password").write_text(PASSWORD)
-        (self.state / "settings.toml").write_text(
-            f'[workers]\ncount = 1\n[sinks.web]\nkind = "webhook"\nurl = "{self.web.url}"\n'
-            f'[sinks.broker]\nkind = "mqtt"\nurl = "{self.broker.url}"\nca_file = "{self.broker.certificate}"\n'
-            f'username = "nasion"\npassword = {{ file = "{folder / "password"}" }}\n{sources}'
-        )
         self.client = stack.enter_context(Client(Address(self.state), timeout_s=1))
         self.start()
 
@@ -101,29 +114,34 @@ def outage(folder, down_s):
         }
 
 
-def catching_up(folder, count):
-    """Seconds from the first of `count` quick results until both receivers have the last."""
+def catching_up(folder, name, tls, count):
+    """One sink alone works through a backlog of visits, from its first delivery to its last."""
+    state = StateFolder(folder / "state")
     with ExitStack() as stack:
-        station = SinkStation(folder, stack)
-        started = time.monotonic()
-        with Sender(Address(station.state), "files") as sender:
-            for number in range(count):
-                sender.send(Capture(Unreadable("not a scan"), f"{number}.wrl"))
-            sender.flush()
-        journalled_s = time.monotonic() - started
-        until(lambda: len(station.web.posts) >= count and len(station.heard) >= count, 600)
-        return {
-            "events": count,
-            "journalled_s": round(journalled_s, 2),
-            "delivered_s": round(time.monotonic() - started, 2),
-        }
+        web, _, heard = receivers(folder, stack, tls=tls)
+        sink = stack.enter_context(running([*NASION, "sink", name, "--state", state.path], folder / "log"))
+        # A sink sends only what follows its first start.
+        until((state.path / "sinks" / name / "bookmark.json").exists)
+        fill(state, count, frames=1)
+        bus = stack.enter_context(running([*NASION, "bus", "--state", state.path], folder / "log"))
+
+        def delivered():
+            # Tracks are numbered from 0. At a broker, a message for Home Assistant may follow the visit's.
+            bodies = [post.body for post in web.posts[-1:]] + [message.payload for message in heard[-2:]]
+            return max((json.loads(body)["track"] + 1 for body in bodies if b'"track"' in body), default=0)
+
+        until(delivered, every_s=0.002)
+        with measured(sink=sink.pid, bus=bus.pid) as cost:
+            until(lambda: delivered() == count)
+    return cost
 
 
 if __name__ == "__main__":
-    for count in 500, 5000:
-        with tempfile.TemporaryDirectory() as temporary:
-            report(benchmark="sinks.catching_up", **catching_up(Path(temporary), count))
+    for kind, (name, tls) in SINKS.items():
+        for count in 500, 5000:
+            with tempfile.TemporaryDirectory() as temporary:
+                report(work=f"sink, {kind}", visits=count, **catching_up(Path(temporary), name, tls, count))
     with tempfile.TemporaryDirectory() as temporary:
         found = outage(Path(temporary), float(sys.argv[1]) if sys.argv[1:] else 60)
     lost = {place: len(set(found["visits"]) - set(found[place])) for place in ("at_webhook", "at_broker")}
-    report(benchmark="sinks.outage", visits=len(found["visits"]), named=found["named"], lost=lost)
+    report(work="sinks through an outage", visits=len(found["visits"]), named=found["named"], lost=lost)

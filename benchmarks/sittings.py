@@ -1,15 +1,15 @@
-"""What a sitting adds to a scan's wait, and how a study's commands grow with its participants. All scans are simulated.
+"""What a sitting adds to a scan's wait, and how each interface's cost grows with a study. All scans are simulated.
 
 python -m benchmarks.sittings
 """
 
 import statistics
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.rig import NASION, laser_scan, report
+from benchmarks.costs import command_cost, measured, part_of, web_api
+from benchmarks.rig import laser_scan, report
 from benchmarks.station import station
 from nasion.daemon.client.connection import Client
 from nasion.daemon.client.follower import JournalFollower
@@ -28,10 +28,33 @@ def timed_ms(times, work, call, *arguments):
     return answer
 
 
+def interface_costs(folder, address, pid, client):
+    """What it costs to start a sitting, end it and get the table, over the bus, over the web and as a command."""
+    web, path = web_api(address, folder / "log"), f"sources/{SOURCE}/sitting"
+    requests = {
+        "bus, start": lambda: client.ask(StartSitting(SOURCE, "newcomer")),
+        "bus, end": lambda: client.ask(EndSitting(SOURCE)),
+        "bus, table": lambda: client.ask(GetStudy()),
+        "web, start": lambda: web(path, "PUT", {"name": "newcomer"}),
+        "web, end": lambda: web(path, "DELETE"),
+        "web, table": lambda: web("study"),
+        "web, table as CSV": lambda: web("study.csv"),
+    }
+    costs = {work: [] for work in requests}
+    for work, request in [*requests.items()] * 9:
+        with measured(bus=part_of(pid, "bus"), dashboard=part_of(pid, "dashboard")) as cost:
+            request()
+        costs[work].append(cost)
+    for work, runs in costs.items():
+        yield work, min(runs, key=lambda cost: cost["s"])
+    for words in ["start", "newcomer", "--source", SOURCE], ["end"], ["show", "--csv", folder / "shots.csv"]:
+        yield f"command, {words[0]}", command_cost("sitting", *words, "--state", address.state)
+
+
 def study(folder, participants):
     """Each participant is scanned twice in a sitting, and once after it for comparison."""
     times, accepted = {}, 0
-    with station(folder) as (address, _), Client(address, timeout_s=60) as client:
+    with station(folder) as (address, pid), Client(address, timeout_s=60) as client:
         follower = JournalFollower.from_now(client)
 
         def result_of(scan):
@@ -50,8 +73,10 @@ def study(folder, participants):
                 client.ask(EndSitting(SOURCE))
                 timed_ms(times, "scan outside a sitting", result_of, laser_scan(person, take=2))
                 timed_ms(times, "table", client.ask, GetStudy())
-        command = [*NASION, "sitting", "show", "--state", folder / "state", "--csv", folder / "shots.csv"]
-        timed_ms(times, "nasion sitting show --csv", subprocess.check_output, command)
+        for work, cost in interface_costs(folder, address, pid, client):
+            report(work=f"sittings, {work}", participants=participants, **cost)
+    stopped = command_cost("sitting", "show", "--state", address.state, "--csv", folder / "shots.csv")
+    report(work="sittings, command, table of a stopped station", participants=participants, **stopped)
     # The last participants show the cost at the study's full size.
     medians_ms = {work: round(statistics.median(spans[-10:]), 1) for work, spans in times.items()}
     report(work="sittings", participants=participants, accepted=f"{accepted} of {2 * participants}", ms=medians_ms)
