@@ -1,5 +1,7 @@
 """The SQL that searches the journal's results and visits."""
 
+from msgspec.structs import replace
+
 from nasion.daemon.protocol.requests import History
 from nasion.daemon.storage.journal_tables import IN_OVERVIEW, IS_VISIT, Kind
 from nasion.pipeline.support.storage import Database
@@ -9,15 +11,29 @@ LAST = 2**62
 SOURCE_IDS = """WITH RECURSIVE sources (id) AS (
     SELECT '' UNION ALL SELECT (SELECT min(source_id) FROM marks WHERE source_id > id) FROM sources WHERE id NOT NULL)
     SELECT id FROM sources WHERE id != ''"""
+# A later page of a search by capture time is first looked for among this many pages' worth of events.
+_NEARBY_PAGES = 4
 
 
 def matching_seqs(journal: Database, wanted: History, before: int | None, limit: int) -> tuple[str, list[object]]:
     """A query for the numbers of the newest events that pass the filters, and its values."""
+    if before is not None and wanted.by_capture_time and (wanted.since or wanted.until):
+        # Finding the bounds reads every scan within the wanted times, which a long export must not do for each page.
+        nearby, values = _query(replace(wanted, by_capture_time=False), 0, before - 1, _NEARBY_PAGES * limit)
+        first = journal.rows(f"SELECT min(seq) FROM ({nearby})", *values)[0][0] or 0
+        query, values = _query(wanted, first, before - 1, limit)
+        if len(journal.rows(query, *values)) == limit:
+            return query, values
+    first, last = _seq_bounds(journal, wanted)
+    return _query(wanted, first, last if before is None else min(last, before - 1), limit)
+
+
+def _query(wanted: History, first: int, last: int, limit: int) -> tuple[str, list[object]]:
+    """The same, among the events numbered from `first` to `last`."""
     filters = {"person_id": wanted.person_id, "source_id": wanted.source_id, "decision": wanted.decision}
     given = {column: value for column, value in filters.items() if value is not None}
-    first, last = _seq_bounds(journal, wanted)
     terms = ["seq BETWEEN ? AND ?", *(f"{column} = ?" for column in given), "decision != ''"]
-    values: list[object] = [first, last if before is None else min(last, before - 1), *given.values()]
+    values: list[object] = [first, last, *given.values()]
     terms += {"results": [f"NOT {IS_VISIT}"], "overview": [], "visits": [IS_VISIT]}[wanted.show]
     if _needs_no_frames(wanted):
         terms.append(IN_OVERVIEW)
