@@ -26,10 +26,10 @@ PASSWORD = "correct-horse-77"
 SINKS = {"webhook": ("web", False), "webhook with TLS": ("web", True), "MQTT with TLS": ("broker", False)}
 
 
-def receivers(folder, stack, sources="", tls=False):
+def receivers(folder, stack, sources="", tls=False, keeps_connections=False):
     """Start a web server and a broker, and write settings with a sink for each. Also gives the broker's messages."""
     certificate = certificate_for_loopback(folder / "web.pem") if tls else None
-    web = WebServer(certificate).start()
+    web = WebServer(certificate, keeps_connections).start()
     stack.callback(web.stop)
     broker = Broker(folder, PASSWORD).start()
     stack.callback(broker.close)
@@ -118,7 +118,7 @@ def catching_up(folder, name, tls, count):
     """One sink alone works through a backlog of visits, from its first delivery to its last."""
     state = StateFolder(folder / "state")
     with ExitStack() as stack:
-        web, _, heard = receivers(folder, stack, tls=tls)
+        web, _, heard = receivers(folder, stack, tls=tls, keeps_connections=True)
         sink = stack.enter_context(running([*NASION, "sink", name, "--state", state.path], folder / "log"))
         # A sink sends only what follows its first start.
         until((state.path / "sinks" / name / "bookmark.json").exists)

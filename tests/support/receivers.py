@@ -44,6 +44,7 @@ class Post(NamedTuple):
     headers: object
     body: bytes
     status: int
+    sender_port: int
 
     @property
     def event(self):
@@ -51,10 +52,15 @@ class Post(NamedTuple):
 
 
 class WebServer:
-    """Keeps every request in `posts`. `answer` gives the status for an event."""
+    """Keeps every request in `posts`. `answer` gives the status for an event.
 
-    def __init__(self, certificate=None):
-        self.port, self.posts, self.answer = free_port(), [], lambda event: 204
+    With `keeps_connections` it speaks HTTP/1.1. Its answers then have a `body`, and promise `missing_bytes` more.
+    With `hangs_up` it closes each connection all the same, without saying so.
+    """
+
+    def __init__(self, certificate=None, keeps_connections=False):
+        self.keeps_connections, self.body, self.missing_bytes, self.hangs_up = keeps_connections, b"ok", 0, False
+        self.port, self.posts, self.answer = free_port(), [], lambda event: 200 if keeps_connections else 204
         self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}"
         self._certificate, self._server = certificate, None
 
@@ -66,13 +72,20 @@ class WebServer:
         owner = self
 
         class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1" if owner.keeps_connections else "HTTP/1.0"
+
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["content-length"]))
                 status = owner.answer(json.loads(body))
-                owner.posts.append(Post(self.path, self.headers, body, status))
+                owner.posts.append(Post(self.path, self.headers, body, status, self.client_address[1]))
                 self.send_response(status)
                 self.send_header("location", "/elsewhere")
+                if owner.keeps_connections:
+                    self.send_header("content-length", len(owner.body) + owner.missing_bytes)
+                    self.close_connection = owner.hangs_up
                 self.end_headers()
+                if owner.keeps_connections:
+                    self.wfile.write(owner.body)
 
             def log_message(self, *_):
                 pass
