@@ -9,6 +9,7 @@ import socket
 import ssl
 import subprocess
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
@@ -86,6 +87,11 @@ class WebServer:
                 self.end_headers()
                 if owner.keeps_connections:
                     self.wfile.write(owner.body)
+
+            def handle(self):
+                # A sink that has no use for the rest of an answer closes the connection.
+                with suppress(ConnectionError):
+                    super().handle()
 
             def log_message(self, *_):
                 pass
