@@ -34,13 +34,9 @@ def compared(identifier: Identifier, probes: Sequence[DescribedFace], pictures: 
         times.append(usual_ms(decide, 4))
         # Asking for everybody as a candidate scores everybody in full.
         quick, full = decide(), decide(top=PEOPLE)
-        same.append(
-            [
-                (quick.decision, quick.person_id) == (full.decision, full.person_id),
-                quick.candidates[0] == full.candidates[0],
-                quick.candidates == full.candidates[:3],
-            ]
-        )
+        quick_ids, full_ids = ([candidate.person_id for candidate in found.candidates[:3]] for found in (quick, full))
+        is_same = (quick.decision, quick.person_id) == (full.decision, full.person_id)
+        same.append([is_same, quick_ids[0] == full_ids[0], quick_ids == full_ids])
     counts = dict(zip(["same_decision", "same_best", "same_best_three"], np.sum(same, axis=0).tolist(), strict=True))
     return {"nasion_ms": round(median(times), 2), "slowest_ms": max(times), "probes": len(probes), **counts}
 

@@ -30,6 +30,8 @@ LANDMARKS = (
 # A face's surface is what lies within this radius of this point, in face axes.
 SURFACE_RADIUS_MM = 140.0
 FACE_MIDDLE = np.array([0, 5, -45.0])
+# No two noses come closer, so guesses within this are of one face.
+SAME_FACE_MM = 60.0
 # An upright face that looks straight into the camera.
 _FACING = np.diag([1.0, -1.0, -1.0])
 

@@ -28,7 +28,7 @@ class LazyCommands(click.Group):
         os.umask(0o077)
         os.environ.update(NUMPY_SETTINGS | os.environ)
         # Searching numba's long-lived objects for cycles, on import and at exit, would take a quarter of a short run.
-        gc.set_threshold(50_000)
+        gc.set_threshold(150_000)
         atexit.register(gc.freeze)
         return super().main(*args, **kwargs)
 

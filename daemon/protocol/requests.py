@@ -151,7 +151,7 @@ class Tapped(Message):
 class Tap(Request[Tapped | Done]):
     """Ask for the next frame that has a result, for a recording. Reply: Tapped, or Done if none came in time.
 
-    The bus holds frames from the first such request until ten seconds after the last.
+    The bus holds frames from the first such request until 30 seconds after the last, or 10 if the asker has gone.
     """
 
     after: Annotated[Count, doc("The number of the last result already dealt with")] = 0

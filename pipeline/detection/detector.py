@@ -9,9 +9,8 @@ import numpy as np
 
 from nasion.pipeline.camera import Camera
 from nasion.pipeline.detection.face_crop import with_crop
-from nasion.pipeline.detection.overlap import SAME_FACE_MM, best_apart
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.face import Face, Pose
+from nasion.pipeline.face import SAME_FACE_MM, Face, Pose
 from nasion.pipeline.methods import DETECTION, Arrays
 from nasion.pipeline.range_image import RangeImage
 from nasion.pipeline.scan import Mesh, Scan
@@ -93,6 +92,7 @@ class Detector:
 
     def _in_mesh(self, mesh: Mesh) -> list[Face]:
         from nasion.pipeline import views
+        from nasion.pipeline.detection.overlap import best_apart
 
         seen = [face for image in views.range_images(mesh) for face in self._find_faces(image)]
         tips = np.array([face.landmarks["nose_tip"] for face in seen])

@@ -6,9 +6,6 @@ from numba import float64, int64
 from nasion.pipeline.support.arrays import Floats, Ints
 from nasion.pipeline.support.compiled import kernel, reads, writes
 
-# No two noses come closer, so guesses within this are of one face.
-SAME_FACE_MM = 60.0
-
 
 def best_apart(points: Floats, scores: Floats, least_score: float, apart_mm: float) -> Ints:
     """The rows that pass `least_score` and have no better one kept within `apart_mm`, best first."""

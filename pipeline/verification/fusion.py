@@ -147,7 +147,7 @@ class FusedVerifier:
     def _roughly_scored(self, template: Floats, references: Floats) -> tuple[Ints, Floats]:
         """The rows that are most alike by picture or by shape, with their fused scores from rough shape scores."""
         rows = rough.best_rows(references[:, DIRECTION] @ template[DIRECTION], rough.PRESELECTED)
-        shape_scores = np.zeros(len(rows))
+        shape_scores: Floats = np.zeros(len(rows))
         if self._uses_shape:
             rows = np.union1d(rows, self.shape.preselected(template[_SHAPE], references[:, _SHAPE]))
             shape_scores = self.shape.rough_scores(template[_SHAPE], references[:, _SHAPE], rows)

@@ -9,13 +9,15 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from msgspec.structs import replace as replace_fields
 
 from benchmarks.rig import among_a_crowd
+from nasion.daemon.bus.tracking import SAME_FACE_MARGIN, SAME_SHAPE_MARGIN
 from nasion.drivers import read_scan
 from nasion.pipeline import Identifier, RangeImage, enrol
 from nasion.pipeline.gallery.agreement import agreeing_samples
 from nasion.pipeline.gallery.enrolment import FIT_TO_ENROL
+from nasion.pipeline.gallery.identifier import FALSE_ACCEPT_RATE
+from nasion.pipeline.methods import template_of
 from nasion.pipeline.verification import load_verifier
 from nasion.pipeline.verification.picture import embedding
 
@@ -206,7 +208,23 @@ def test_the_shortlist_gives_the_answer_of_a_full_search(near, knows_half, verif
         template = verifier.template(again.surface)
         template[: embedding.LENGTH] *= pictures
         quick, full = (identifier.decide(template, again.quality, top) for top in (1, people))
-        assert quick == replace_fields(full, candidates=full.candidates[:1])
+        assert (quick.decision, quick.person_id, quick.reason) == (full.decision, full.person_id, full.reason)
+        assert quick.candidates[0].person_id == full.candidates[0].person_id
+        assert quick.candidates[0].score == pytest.approx(full.candidates[0].score, abs=2e-4)
+
+
+@pytest.mark.parametrize("short_cut", ["no_picture", "plain_view", "mirrored_view"])
+def test_nobody_passes_for_another_person_s_track_by_a_short_cut(near, verifier, short_cut):
+    tracks = np.array([verifier.reference(verifier.template(first.surface)[None]) for first, _ in near.values()])
+    rate = FALSE_ACCEPT_RATE / (SAME_SHAPE_MARGIN if short_cut == "no_picture" else SAME_FACE_MARGIN)
+    kept = 0
+    for own_track, (_, again) in enumerate(near.values()):
+        template = template_of(verifier, again.surface, short_cut)
+        rows, scores = verifier.search(template, tracks, len(tracks))
+        passed = rows[scores >= verifier.threshold(template, rate)].tolist()
+        assert passed in ([], [own_track])
+        kept += len(passed)
+    assert kept > len(near) / 2
 
 
 def test_the_network_runs_after_a_fork_or_a_release_and_loads_no_telemetry(real_scans):

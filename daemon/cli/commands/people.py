@@ -76,14 +76,15 @@ def forget(name: str, yes: bool, state: Path, gallery: Path | None, as_json: boo
 
     with existing_gallery(state, gallery) as opened:
         person_id = None if opened.id_of(name) else forgetting.being_forgotten(opened, name)
+        question = f"{name} is no longer enrolled. Erase what the station still holds of them?"
         if person_id is None:
             opened.wipe()
             person = opened.person(opened.find(name))
-            if not yes and sys.stdin.isatty():
-                samples = counted(len(person.samples), "sample")
-                click.confirm(f"Erase {person.name} and {samples}?", abort=True, err=True)
             person_id = person.id
             name = person.name
+            question = f"Erase {name} and {counted(len(person.samples), 'sample')}?"
+        if not yes and sys.stdin.isatty():
+            click.confirm(question, abort=True, err=True)
         try:
             left = forgetting.forget(opened, person_id, operator(), StateFolder(state))
         except NasionError as error:

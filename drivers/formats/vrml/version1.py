@@ -28,52 +28,53 @@ class State(NamedTuple):
 def gather(root: Node, shapes: ShapeCollector) -> None:
     """Add the shapes of a VRML 1.0 scene to `shapes`."""
     unused: list[State] = []
-
-    def walk(nodes: list[Node], state: State, depth: int) -> State:
-        for node in nodes:
-            shapes.visit(depth)
-            get = node.fields.get
-            match node.kind:
-                case "Separator" | "WWWAnchor":
-                    walk(node.children, state, depth + 1)
-                case "Group":
-                    state = walk(node.children, state, depth + 1)
-                case "TransformSeparator":
-                    state = walk(node.children, state, depth + 1)._replace(transform=state.transform)
-                case "Switch":
-                    which = shapes.whole_number(get("whichChild"), -1)
-                    shown = node.children if which == _ALL_CHILDREN else node.children[which : which + 1] * (which >= 0)
-                    state = walk(shown, state, depth + 1)
-                case "LOD" | "LevelOfDetail":
-                    state = walk(node.children[:1], state, depth + 1)
-                case "Transform" | "Translation" | "Rotation" | "Scale":
-                    state = state._replace(transform=state.transform @ shapes.transform(*map(get, _TRANSFORM_FIELDS)))
-                case "MatrixTransform":
-                    state = state._replace(transform=state.transform @ _matrix(shapes, get("matrix")))
-                case "Coordinate3":
-                    state = state._replace(coordinates=get("point"))
-                    unused.append(state)
-                case "Texture2" | "Texture2Transform" | "TextureCoordinate2" | "Material":
-                    state = state._replace(appearance=_changed(state.appearance, node, shapes))
-                case "MaterialBinding":
-                    binding = get("value")
-                    per_point = isinstance(binding, Word) and binding.text.startswith(b"PER_VERTEX")
-                    state = state._replace(colours_are_per_point=per_point)
-                case "IndexedFaceSet":
-                    shapes.add_polygons(state.coordinates, get("coordIndex"), state.transform, _appearance(node, state))
-                case "PointSet":
-                    shapes.add(_point_set(shapes, node, state), NO_TRIANGLES, state.transform, _appearance(node, state))
-                case "IndexedLineSet":
-                    unused.clear()
-                case _:
-                    check_hides_nothing(node)
-        return state
-
-    walk(root.children, State(), 0)
+    _walk(root.children, State(), 0, shapes, unused)
     # An export of points alone may name no shape to draw them with.
     if not shapes.parts:
         for state in unused:
             shapes.add_polygons(state.coordinates, None, state.transform, Appearance())
+
+
+def _walk(nodes: list[Node], state: State, depth: int, shapes: ShapeCollector, unused: list[State]) -> State:
+    """Add the shapes among these nodes, and give the state after them. `unused` gathers the lists of points."""
+    for node in nodes:
+        shapes.visit(depth)
+        get = node.fields.get
+        match node.kind:
+            case "Separator" | "WWWAnchor":
+                _walk(node.children, state, depth + 1, shapes, unused)
+            case "Group":
+                state = _walk(node.children, state, depth + 1, shapes, unused)
+            case "TransformSeparator":
+                state = _walk(node.children, state, depth + 1, shapes, unused)._replace(transform=state.transform)
+            case "Switch":
+                which = shapes.whole_number(get("whichChild"), -1)
+                shown = node.children if which == _ALL_CHILDREN else node.children[which : which + 1] * (which >= 0)
+                state = _walk(shown, state, depth + 1, shapes, unused)
+            case "LOD" | "LevelOfDetail":
+                state = _walk(node.children[:1], state, depth + 1, shapes, unused)
+            case "Transform" | "Translation" | "Rotation" | "Scale":
+                state = state._replace(transform=state.transform @ shapes.transform(*map(get, _TRANSFORM_FIELDS)))
+            case "MatrixTransform":
+                state = state._replace(transform=state.transform @ _matrix(shapes, get("matrix")))
+            case "Coordinate3":
+                state = state._replace(coordinates=get("point"))
+                unused.append(state)
+            case "Texture2" | "Texture2Transform" | "TextureCoordinate2" | "Material":
+                state = state._replace(appearance=_changed(state.appearance, node, shapes))
+            case "MaterialBinding":
+                binding = get("value")
+                per_point = isinstance(binding, Word) and binding.text.startswith(b"PER_VERTEX")
+                state = state._replace(colours_are_per_point=per_point)
+            case "IndexedFaceSet":
+                shapes.add_polygons(state.coordinates, get("coordIndex"), state.transform, _appearance(node, state))
+            case "PointSet":
+                shapes.add(_point_set(shapes, node, state), NO_TRIANGLES, state.transform, _appearance(node, state))
+            case "IndexedLineSet":
+                unused.clear()
+            case _:
+                check_hides_nothing(node)
+    return state
 
 
 def _changed(appearance: Appearance, node: Node, shapes: ShapeCollector) -> Appearance:

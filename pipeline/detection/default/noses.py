@@ -137,7 +137,7 @@ def _ring_test(
 
 
 @helper
-def _beats(bulge: np.float32, z: np.float32, other_bulge: np.float32, other_z: np.float32) -> bool:
+def _beats(bulge: np.float32, z: np.float32, other_bulge: np.float32, other_z: np.float32) -> np.bool:
     """Whether a cell stands out more than another on the same surface."""
     return (bulge > other_bulge) & (abs(z - other_z) < np.float32(25))
 
@@ -145,7 +145,7 @@ def _beats(bulge: np.float32, z: np.float32, other_bulge: np.float32, other_z: n
 @helper
 def _is_peak(grid: Floats, bulges: Floats, row: int, column: int, reach: int) -> bool:
     for y in range(max(row - reach, 0), min(row + reach + 1, grid.shape[0])):
-        beaten = False
+        beaten = np.False_
         for x in range(max(column - reach, 0), min(column + reach + 1, grid.shape[1])):
             beaten |= _beats(bulges[y, x], grid[y, x], bulges[row, column], grid[row, column])
         if beaten:

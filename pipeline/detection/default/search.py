@@ -12,9 +12,8 @@ from nasion.pipeline.detection.default.noses import protrusions
 from nasion.pipeline.detection.describe import describe_face
 from nasion.pipeline.detection.fine_landmarks import refined_landmarks
 from nasion.pipeline.detection.landmarks import fit_face, fitted_landmarks
-from nasion.pipeline.detection.overlap import SAME_FACE_MM
 from nasion.pipeline.detection.quality import agreement, assess
-from nasion.pipeline.face import LANDMARKS, Face
+from nasion.pipeline.face import LANDMARKS, SAME_FACE_MM, Face
 from nasion.pipeline.geometry.face_model import Fit
 from nasion.pipeline.geometry.resolution import LASER_NOISE_MM, resolution
 from nasion.pipeline.range_image import RangeImage

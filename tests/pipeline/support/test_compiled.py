@@ -19,6 +19,23 @@ def test_a_cached_kernel_gives_the_same_result_without_loading_the_compiler(tmp_
     assert [run(), run()] == ["2.0 True\n", "2.0 False\n"]
 
 
+def test_every_kernel_loads_from_the_cache_without_the_compiler():
+    program = """
+import sys
+from nasion.pipeline.support.compiled import modules_with_kernels
+for name in modules_with_kernels("nasion.pipeline") + modules_with_kernels("nasion.drivers"):
+    __import__(name)
+print("numba.np.arraymath" in sys.modules)
+"""
+    _, again = (subprocess.check_output([sys.executable, "-c", program], text=True) for _ in range(2))
+    assert again == "False\n"
+
+
+def test_choosing_a_method_or_opening_a_gallery_loads_no_compiled_code():
+    program = "import sys, nasion.pipeline.analysis, nasion.pipeline.gallery.gallery; print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
 def test_a_folder_that_others_can_write_to_is_no_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert cache_folder() == tmp_path / "nasion"
