@@ -2,7 +2,7 @@
 
 The parts with colour need the picture model: fetch it, or set NASION_MODELS.
 
-python -m benchmarks.station [bus] [local] [share] [live] [colour] [named]
+python -m benchmarks.station [bus] [local] [share] [live] [colour] [turns] [named]
 """
 
 import os
@@ -133,9 +133,17 @@ def enrol_with_pictures(folder, people):
             enrol(gallery, f"sim-{person:02}", Detector().detect(unpack(*pack(colour_frame(person, 4)))), force=True)
 
 
-def four_cameras(folder, frame_of, work, seconds=20):
-    """Three enrolled people and a stranger stand before a camera each."""
-    frames = [[frame_of(person, take) for take in range(8)] for person in (1, 2, 3, 77)]
+def four_cameras(folder, frame_of, work, take_turns=False, seconds=20):
+    """Three enrolled people and a stranger stand before a camera each.
+
+    With `take_turns`, somebody else steps into the very place of one of them each second.
+    """
+    people = 1, 2, 3, 77
+    shown = [
+        [people[(camera + take_turns * (number + 30 * camera) // 120) % 4] for number in range(480)]
+        for camera in range(4)
+    ]
+    frames = [[frame_of(person, number % 8) for number, person in enumerate(own)] for own in shown]
     cameras = [f"camera-{number}" for number in range(len(frames))]
     if frames[0][0].picture:
         enrol_with_pictures(folder, [1, 2, 3])
@@ -143,19 +151,27 @@ def four_cameras(folder, frame_of, work, seconds=20):
         senders = [stack.enter_context(Sender(address, camera, "latest")) for camera in cameras]
         until(lambda: all(sender.standing for sender in senders))
 
-        def play(seconds):
+        def play(frames, seconds):
             return sum(pool.map(lambda sender, own: stream(sender, own, 30, seconds), senders, frames))
 
         # Each worker loads the picture model on its first picture.
-        play(3.2)
+        play([own[-90:] for own in frames], 3)
         time.sleep(0.3)
         heard = stack.enter_context(listening(address, cameras))
         pids = {Path(f"/proc/{p}/comm").read_text().strip() + f" {p}": [p] for p in [*family(pid), os.getpid()]}
         before = {part: cpu_s(own) for part, own in pids.items()}
-        sent = play(seconds)
+        sent = play(frames, seconds)
         time.sleep(0.5)
+        with Gallery(folder / "state" / "gallery") as gallery:
+            names = gallery.names()
+        numbers, wrong = dict.fromkeys(cameras, -1), 0
+        for result, _ in heard:
+            numbers[result.source_id] += 1 + result.skipped
+            person = shown[cameras.index(result.source_id)][numbers[result.source_id] % 480]
+            wrong += result.person_id is not None and names[result.person_id] != f"sim-{person:02}"
         report(
             work=work,
+            wrong_names=wrong,
             sent=sent,
             skipped=sent - len(heard),
             named=sum(result.person_id is not None for result, _ in heard),
@@ -174,6 +190,10 @@ def live(folder):
 
 def colour(folder):
     four_cameras(folder, colour_frame, "four 640 x 480 colour and depth cameras at 30 frames/s")
+
+
+def turns(folder):
+    four_cameras(folder, colour_frame, "the same, with a new face at one of the cameras each second", take_turns=True)
 
 
 def named(folder, count=300):
@@ -199,7 +219,7 @@ def named(folder, count=300):
 
 
 if __name__ == "__main__":
-    for part in bus, local, share, live, colour, named:
+    for part in bus, local, share, live, colour, turns, named:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Path(scratch))

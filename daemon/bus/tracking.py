@@ -31,8 +31,10 @@ UNLIKE_RATE = 0.05
 # A face is its track's if it passes at the false-accept rate divided by this. Without its picture, more is asked.
 SAME_FACE_MARGIN = 10
 SAME_SHAPE_MARGIN = 1000
+# A look-alike's picture can pass that, but scores far less than the last frame's. A named track asks for this share.
+LEAST_SHARE_OF_LAST_SCORE = 0.6
 # Once a track holds this many frames, most later frames skip the picture model.
-FULL_FRAMES = 4
+PICTURE_FRAMES = 4
 PICTURE_EVERY_S = {"named": 1.0, "unnamed": 0.2}
 PICTURES_AFTER_DOUBT_S = 0.5
 # While faces are tracked, a newcomer is looked for this often.
@@ -76,6 +78,8 @@ class Track:
     # The last decision on that evidence, which frames that skip the picture model repeat.
     identity: Identity | None = None
     frames_added: int = 0
+    # What the last frame that joined the evidence scored against the reference.
+    last_score: float = -math.inf
     # Since when its frames could not be told to be of this face.
     doubted_since: float | None = None
     # When the last frame joined the evidence.
@@ -91,6 +95,7 @@ class Track:
         self.reference = None
         self.identity = None
         self.frames_added = 0
+        self.last_score = -math.inf
 
     def forget_person(self) -> None:
         self.person_id = None
@@ -103,10 +108,11 @@ class Track:
 
     def short_cut(self, captured_at: float) -> ShortCut | None:
         """How much of its picture a frame of this face may leave out."""
-        is_settled = len(self.evidence) >= FULL_FRAMES and self.identity is not None and self.doubted_since is None
-        if not is_settled or captured_at - self.unproven_at <= PICTURES_AFTER_DOUBT_S:
+        if self.identity is None or self.doubted_since is not None or captured_at <= self.unproven_at:
             return None
-        if 0 <= captured_at - self.described_at < PICTURE_EVERY_S["named" if self.person_id else "unnamed"]:
+        is_settled = len(self.evidence) >= PICTURE_FRAMES and captured_at - self.unproven_at > PICTURES_AFTER_DOUBT_S
+        every_s = PICTURE_EVERY_S["named" if self.person_id else "unnamed"]
+        if is_settled and 0 <= captured_at - self.described_at < every_s:
             return "no_picture"
         # The track's evidence is an average, so views that take turns do what several views of one frame would.
         return "mirrored_view" if self.frames_added % 2 else "plain_view"
@@ -126,6 +132,7 @@ class Pairing(NamedTuple):
 
     track: Track
     is_same: bool | None
+    score: float = -math.inf
 
 
 class TrackedFrame(NamedTuple):
@@ -179,7 +186,7 @@ class Tracker:
             is_proven = index in pairings and pairings[index].is_same and pairings[index].track.identity
             if seen.short_cut and (expected or not is_proven):
                 for open_track in self.tracks:
-                    open_track.unproven_at = captured_at
+                    open_track.unproven_at = max(open_track.unproven_at, captured_at)
                 return None
         frame = TrackedFrame([], self._end(broken), set())
         self.origin = origin
@@ -197,10 +204,16 @@ class Tracker:
             return identity
 
         for index, seen in enumerate(observations):
-            track, is_same = pairings.get(index, (None, None))
+            track, is_same, score = pairings.get(index, (None, None, -math.inf))
             identity = None
             if track and is_same is not False:
                 identity = decide(track if is_same else None, seen)
+                if not is_same and track.person_id and identity.person_id == track.person_id:
+                    # It is that person by itself, and has changed, as by a turn. The track goes on from this frame.
+                    track.clear_evidence()
+                    identity = decide(track, seen)
+                elif is_same and not seen.picture_skipped:
+                    track.last_score = score
                 if not _stays_on(track, identity, bool(is_same), seen.is_fit, captured_at):
                     identity = None
             if track is None or identity is None:
@@ -215,6 +228,9 @@ class Tracker:
             if identity.person_id and not track.person_id:
                 track.person_id = identity.person_id
                 frame.events.append(Identified(*self._event_fields(track)))
+            if identity.person_id and identity.candidates and track.last_score == -math.inf:
+                # The next frame should be at least as like this one as this one is like the enrolled scans.
+                track.last_score = identity.candidates[0].score
             face = replace(seen.report, identity=identity, track=track.number)
             frame.faces.append(face)
             # The best frame is enrolled from, so it has to hold the picture and surely show this track's face.
@@ -267,11 +283,11 @@ def _pair(
             distance_mm = math.dist(seen.report.landmarks["nose_tip"], track.nose_tip)
             if distance_mm > REACH_MM + SPEED_MM_PER_S * min(captured_at - track.seen_at, 0.3):
                 continue
-            is_same = _is_same_face(track, seen, identifier)
+            pairing = _compared(track, seen, identifier)
             # Somebody else ends a track by taking its very place. From further off they may only be hiding it.
-            if is_same is not False or distance_mm <= REACH_MM:
-                is_recognised = is_same and track.reference is not None
-                options.append((not is_recognised, distance_mm, index, Pairing(track, is_same)))
+            if pairing.is_same is not False or distance_mm <= REACH_MM:
+                is_recognised = pairing.is_same and track.reference is not None
+                options.append((not is_recognised, distance_mm, index, pairing))
     chosen: dict[int, Pairing] = {}
     for _, _, index, pairing in sorted(options, key=lambda option: option[:2]):
         if index not in chosen and all(pairing.track is not taken.track for taken in chosen.values()):
@@ -279,19 +295,20 @@ def _pair(
     return chosen
 
 
-def _is_same_face(track: Track, seen: Observation, identifier: Identifier) -> bool | None:
-    """None if the frame cannot tell. Going by position alone would hand a name to whoever stands there next."""
+def _compared(track: Track, seen: Observation, identifier: Identifier) -> Pairing:
+    """Whether a face is a track's. Going by position alone would hand a name to whoever stands there next."""
     if not seen.is_fit:
-        return None
+        return Pairing(track, None)
     if track.reference is None:
-        return True
+        return Pairing(track, True)
     verifier = identifier.verifier
-    score = verifier.search(seen.template, track.reference[None], 1)[1][0]
+    score = float(verifier.search(seen.template, track.reference[None], 1)[1][0])
     margin = SAME_SHAPE_MARGIN if seen.picture_skipped else SAME_FACE_MARGIN
+    has_dropped = bool(track.person_id) and seen.has_picture and score < LEAST_SHARE_OF_LAST_SCORE * track.last_score
     if score >= verifier.threshold(seen.template, identifier.false_accept_rate / margin):
-        return True
+        return Pairing(track, None if has_dropped else True, score)
     unlike = verifier.threshold(seen.template, UNLIKE_RATE)
-    return False if score < unlike and verifier.is_telling(seen.template, unlike) else None
+    return Pairing(track, False if score < unlike and verifier.is_telling(seen.template, unlike) else None, score)
 
 
 def _stays_on(track: Track, identity: Identity, is_same: bool, is_fit: bool, captured_at: float) -> bool:

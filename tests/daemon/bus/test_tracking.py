@@ -1,16 +1,19 @@
 import os
 import signal
 from functools import cache
+from itertools import permutations
 
 import pytest
 from msgspec.structs import replace
 
-from benchmarks.rig import enrol_people, journal_of, laser_scan, until
+from benchmarks.rig import colour_frame, enrol_people, journal_of, laser_scan, until
 from nasion.daemon.bus.tracking import Observation, Tracker
 from nasion.daemon.client.sender import Sender
+from nasion.daemon.protocol.content import pack, unpack
 from nasion.daemon.protocol.events import Left, Result
 from nasion.drivers.capture import Capture
 from nasion.pipeline import Detector
+from nasion.pipeline.analysis import Analyser
 from nasion.pipeline.face import Quality
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.identifier import Identifier
@@ -104,13 +107,13 @@ def test_a_settled_track_takes_short_cuts_until_somebody_else_steps_in(tmp_path,
         (face,) = Detector().detect(laser_scan(person, take=1 + number % 2))
         short_cuts.append(next((hint.short_cut for hint in tracker.hints(number / 10).faces), None))
         seen = Observation(
-            FaceReport.of(face), template_of(identifier.verifier, face.surface, short_cuts[-1]), True, short_cuts[-1]
+            FaceReport.of(face), template_of(identifier.verifier, face.surface, short_cuts[-1]), False, short_cuts[-1]
         )
         return tracker.see([seen], number / 10, "live", identifier)
 
     assert all(see(1, number).faces[0].identity.person_id for number in range(swap_at))
     with_picture = {number: cut for number, cut in enumerate(short_cuts) if cut != "no_picture"}
-    assert with_picture == {0: None, 1: None, 2: None, 3: None, 13: "plain_view"}
+    assert with_picture == {0: None, 1: "mirrored_view", 2: "plain_view", 3: "mirrored_view", 13: "plain_view"}
     assert (see(7, swap_at), short_cuts[-1]) == (None, short_cut)
     (face,) = see(7, swap_at).faces
     assert (short_cuts[-1], face.track, face.identity.decision) == (None, 2, "unknown")
@@ -136,3 +139,39 @@ def test_evidence_adds_up_and_tracks_end_with_their_source_or_their_bus(start):
         assert sender.flush(120)
     until(lambda: isinstance(journal_of(station.client)[-1], Left))
     assert kinds() == [(kind, track) for track in (1, 2) for kind in ("Entered", "Identified", "Left")]
+
+
+@pytest.fixture(scope="module")
+def in_colour(real_scans):
+    """Eight frames of each of four people. Their pictures are shaded depths, so the picture model finds them alike."""
+    analyser = Analyser()
+
+    def seen(person, take):
+        (face,) = analyser.analyse(unpack(*pack(colour_frame(person, take)))).faces
+        return Observation(face.report, face.templates["default"], face.has_picture)
+
+    return analyser.verifiers["default"], {person: [seen(person, take) for take in range(8)] for person in (1, 2, 3, 6)}
+
+
+@pytest.mark.parametrize("frames_before", [1, 2, 8])
+def test_a_look_alike_who_steps_in_gets_only_the_name_that_their_own_frame_gives(in_colour, frames_before):
+    verifier, frames = in_colour
+    identifier = Identifier.of_templates(verifier, {str(person): [frames[person][4].template] for person in (2, 3)})
+    for first, second in permutations(frames, 2):
+        for newcomer in frames[second] if first in (2, 3) else ():
+            tracker = Tracker("camera")
+            for number, seen in enumerate([*frames[first][:frames_before], newcomer]):
+                (face,) = tracker.see([seen], number / 30, "live", identifier).faces
+            assert face.identity.person_id == identifier.decide(newcomer.template, newcomer.report.quality).person_id
+
+
+def test_a_named_person_who_suddenly_looks_different_keeps_their_track_and_its_short_cuts(in_colour):
+    verifier, frames = in_colour
+    identifier = Identifier.of_templates(verifier, {"2": [frames[2][4].template]})
+    (face,) = Detector().detect(laser_scan(2, take=1))
+    changed = Observation(frames[2][0].report, verifier.template(face.surface))
+    tracker = Tracker("camera")
+    for number, seen in enumerate([*frames[2], *[changed] * 5]):
+        (face,) = tracker.see([seen], number / 30, "live", identifier).faces
+        assert (face.track, face.identity.person_id) == (1, "2")
+    assert tracker.hints(13 / 30).faces[0].short_cut == "no_picture"
