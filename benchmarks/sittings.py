@@ -77,6 +77,8 @@ def study(folder, participants):
             report(work=f"sittings, {work}", participants=participants, **cost)
     stopped = command_cost("sitting", "show", "--state", address.state, "--csv", folder / "shots.csv")
     report(work="sittings, command, table of a stopped station", participants=participants, **stopped)
+    exported = command_cost("export", "--sittings", "--state", address.state, "--out", folder / "study")
+    report(work="sittings, command, export", participants=participants, **exported)
     # The last participants show the cost at the study's full size.
     medians_ms = {work: round(statistics.median(spans[-10:]), 1) for work, spans in times.items()}
     report(work="sittings", participants=participants, accepted=f"{accepted} of {2 * participants}", ms=medians_ms)
