@@ -182,8 +182,9 @@ def describe_faces(
     """Describe faces that have no crops yet. Also gives the short cuts that were taken, by the face's number."""
     described = []
     short_cuts = {}
+    runs_picture_model = analyser.uses_pictures and isinstance(scan, RangeImage) and scan.picture is not None
     for number, face in enumerate(faces):
-        short_cut = _short_cut(face, hints) if isinstance(scan, RangeImage) and scan.picture else None
+        short_cut = _short_cut(face, hints) if runs_picture_model else None
         if short_cut:
             short_cuts[number] = short_cut
         needs_crop = pictures and short_cut != "no_picture"

@@ -67,8 +67,8 @@ class Analyser:
         self.verifiers = {method: site_verifier(method, calibrations or {}) for method in verifications}
         self._keep_surfaces = keep_surfaces
         # A kept crop is described later, at enrolment, so it needs the model too.
-        wants_model = any(VERIFICATION[method].uses_pictures for method in verifications or ["default"])
-        self._fetches = fetches and wants_model
+        self.uses_pictures = any(VERIFICATION[method].uses_pictures for method in verifications or ["default"])
+        self._fetches = fetches and self.uses_pictures
 
     def analyse(self, scan: Scan) -> ScanAnalysis:
         """Detect, then describe each face."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nasion.daemon.bus.clock import Clock
 from nasion.daemon.bus.enrolling import FaceEnroller, failed_gates
 from nasion.daemon.bus.recent_scans import EnrollableFace, camera_origin
+from nasion.daemon.bus.tracking import TrackedFrame
 from nasion.daemon.protocol.enrolment import (
     EnrollReply,
     EnrolmentProgress,
@@ -113,19 +114,21 @@ class GuidedEnrolments:
             self._finish_if_due(enrolment)
         return self._progress(enrolment)
 
-    def see(self, result: Result, seq: int, faces: Sequence[DescribedFace], confirmed: Collection[int]) -> None:
-        """Take in a stream's frame. `confirmed` are the tracks that its faces surely belong to."""
+    def see(self, result: Result, seq: int, faces: Sequence[DescribedFace], tracked: TrackedFrame) -> None:
+        """Take in a stream's frame."""
         enrolment = self._capturing_at(result.source_id)
         if enrolment is None or self._has_all_poses(enrolment):
             return
         now = self._clock.steady()
+        if enrolment.track in tracked.restarted:
+            enrolment.track = None
         if any(face.track == enrolment.track for face in result.faces):
             enrolment.seen_at = now
         if len(result.faces) != 1:
             enrolment.instruction = "Only one person may be in view." if result.faces else _WAITING_FOR_A_FACE
             return
         (report,) = result.faces
-        is_good = report.track in confirmed and report.quality.score >= FIT_TO_ENROL
+        is_good = report.track in tracked.confirmed and report.quality.score >= FIT_TO_ENROL
         if enrolment.first_face and report.track != enrolment.track:
             # A new track is either the same person, who looked away, or the next in the queue.
             known = [enrolment.first_face, *(kept.face for kept in enrolment.best.values())]

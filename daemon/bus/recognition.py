@@ -73,14 +73,14 @@ class Recognition:
         return Setup(hashlib.sha256(calibrations + repr(values).encode()).hexdigest()[:16], *values), calibrations
 
     def name_faces(self, task: Task, origin: Origin, expected: str | None, seq: int) -> TrackedFrame | None:
-        """Decide who a frame's faces are. None if the frame has to be described again, with its pictures."""
+        """Decide who a frame's faces are. None if the frame has to be described again in full."""
         frame = task.frame
         top = self._settings.recognition.candidates
         observations = self._observations(task)
         if task.is_frozen:
             frozen = Identity(decision="undecided", reason=FROZEN_REASON)
             faces = [replace(seen.report, identity=frozen, track=None) for seen in observations]
-            return TrackedFrame(faces, self.end_tracks(frame.source_id), set())
+            return TrackedFrame(faces, self.end_tracks(frame.source_id), set(), set())
         if frame.tracked and task.analysis.error is None:
             tracker = self._tracker(frame.source_id)
             tracked = tracker.see(observations, frame.captured_at, origin, self.identifier, top, expected, seq)
@@ -90,7 +90,7 @@ class Recognition:
             replace(report, identity=self.identifier.decide(template, report.quality, top, expected), track=None)
             for report, template, *_ in observations
         ]
-        return TrackedFrame(faces, [], set())
+        return TrackedFrame(faces, [], set(), set())
 
     def other_person_in(self, task: Task, expected: str) -> str | None:
         """The first enrolled person other than the expected one whom a frame shows."""
@@ -156,8 +156,11 @@ class Recognition:
 
     def _observations(self, task: Task) -> list[Observation]:
         method = self.methods.verification
+        uses_pictures = VERIFICATION[method].uses_pictures
         return [
-            Observation(face.report, face.templates[method], face.has_picture, task.analysis.short_cuts.get(n))
+            Observation(
+                face.report, face.templates[method], face.has_picture and uses_pictures, task.analysis.short_cuts.get(n)
+            )
             for n, face in enumerate(task.faces)
         ]
 

@@ -76,7 +76,7 @@ class ResultMaker:
         # A frame that was under way when an enrolment began may have left its picture out.
         is_whole = not (task.may_be_repeat or task.analysis.short_cuts)
         if may_be_kept and frame.tracked and is_whole and result.origin == "live":
-            core.enrolments.see(result, seq, task.faces, tracked.confirmed)
+            core.enrolments.see(result, seq, task.faces, tracked)
         if result.sitting and result.sitting.enrolled:
             self._housekeeping.follow_gallery()
 

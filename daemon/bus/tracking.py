@@ -31,7 +31,7 @@ UNLIKE_RATE = 0.05
 # A face is its track's if it passes at the false-accept rate divided by this. Without its picture, more is asked.
 SAME_FACE_MARGIN = 10
 SAME_SHAPE_MARGIN = 1000
-# A look-alike's picture can pass that, but scores far less than the last frame's. A named track asks for this share.
+# A look-alike's picture can pass that, but scores far less than the last frame's. So this share of that is asked.
 LEAST_SHARE_OF_LAST_SCORE = 0.6
 # Once a track holds this many frames, most later frames skip the picture model.
 PICTURE_FRAMES = 4
@@ -133,6 +133,8 @@ class Pairing(NamedTuple):
     track: Track
     is_same: bool | None
     score: float = -math.inf
+    # The face passed for the track's, but with a score far below the last frame's.
+    has_dropped: bool = False
 
 
 class TrackedFrame(NamedTuple):
@@ -142,6 +144,8 @@ class TrackedFrame(NamedTuple):
     events: list[Event]
     # The tracks whose face this frame surely shows.
     confirmed: set[int]
+    # The tracks whose evidence starts again with this frame, so that their earlier frames may show somebody else.
+    restarted: set[int]
 
 
 class Tracker:
@@ -158,7 +162,7 @@ class Tracker:
         self._searched_at = -math.inf
 
     def hints(self, captured_at: float) -> StreamHints:
-        """For the worker that is about to get a frame: where the faces were, and which of them need their picture."""
+        """For the worker that is about to get a frame: where the faces were, and the short cut that each allows."""
         search_everywhere = not 0 <= captured_at - self._searched_at < SEARCH_EVERYWHERE_EVERY_S
         if search_everywhere:
             self._searched_at = captured_at
@@ -188,28 +192,30 @@ class Tracker:
                 for open_track in self.tracks:
                     open_track.unproven_at = max(open_track.unproven_at, captured_at)
                 return None
-        frame = TrackedFrame([], self._end(broken), set())
+        frame = TrackedFrame([], self._end(broken), set(), set())
         self.origin = origin
 
         def decide(track: Track | None, seen: Observation) -> Identity:
             """With a track, the face joins its evidence and is decided on all of it. Without, it stands alone."""
             if track is None:
-                return identifier.decide(seen.template, seen.report.quality, top, expected)
+                return identifier.decide(seen.template, seen.report.quality, max(top, 1), expected)
             frame.confirmed.add(track.number)
             if seen.picture_skipped and track.identity:
                 return track.identity
             template = _fused_with(track, seen, captured_at, identifier)
-            identity = identifier.decide(template, seen.report.quality, top, expected)
+            identity = identifier.decide(template, seen.report.quality, max(top, 1), expected)
             track.identity = None if expected else identity
             return identity
 
         for index, seen in enumerate(observations):
-            track, is_same, score = pairings.get(index, (None, None, -math.inf))
+            track, is_same, score, has_dropped = pairings.get(index, (None, None, -math.inf, False))
             identity = None
             if track and is_same is not False:
                 identity = decide(track if is_same else None, seen)
-                if not is_same and track.person_id and identity.person_id == track.person_id:
-                    # It is that person by itself, and has changed, as by a turn. The track goes on from this frame.
+                may_go_on = track.person_id in (None, identity.person_id)
+                if not is_same and may_go_on and (identity.person_id or has_dropped):
+                    # The frame's own name, or lack of one, fits the track, but the earlier evidence does not fit it.
+                    frame.restarted.add(track.number)
                     track.clear_evidence()
                     identity = decide(track, seen)
                 elif is_same and not seen.picture_skipped:
@@ -228,9 +234,10 @@ class Tracker:
             if identity.person_id and not track.person_id:
                 track.person_id = identity.person_id
                 frame.events.append(Identified(*self._event_fields(track)))
-            if identity.person_id and identity.candidates and track.last_score == -math.inf:
+            if identity.person_id and track.last_score == -math.inf:
                 # The next frame should be at least as like this one as this one is like the enrolled scans.
                 track.last_score = identity.candidates[0].score
+            identity = replace(identity, candidates=identity.candidates[:top])
             face = replace(seen.report, identity=identity, track=track.number)
             frame.faces.append(face)
             # The best frame is enrolled from, so it has to hold the picture and surely show this track's face.
@@ -304,9 +311,9 @@ def _compared(track: Track, seen: Observation, identifier: Identifier) -> Pairin
     verifier = identifier.verifier
     score = float(verifier.search(seen.template, track.reference[None], 1)[1][0])
     margin = SAME_SHAPE_MARGIN if seen.picture_skipped else SAME_FACE_MARGIN
-    has_dropped = bool(track.person_id) and seen.has_picture and score < LEAST_SHARE_OF_LAST_SCORE * track.last_score
+    has_dropped = seen.has_picture and score < LEAST_SHARE_OF_LAST_SCORE * track.last_score
     if score >= verifier.threshold(seen.template, identifier.false_accept_rate / margin):
-        return Pairing(track, None if has_dropped else True, score)
+        return Pairing(track, None if has_dropped else True, score, has_dropped)
     unlike = verifier.threshold(seen.template, UNLIKE_RATE)
     return Pairing(track, False if score < unlike and verifier.is_telling(seen.template, unlike) else None, score)
 

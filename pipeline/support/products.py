@@ -22,6 +22,7 @@ LANES = 16
 # This many places' windows, or a fit's equations, stay in the first-level cache while every panel passes over them.
 _BLOCK = 48
 _EQUATIONS_AT_ONCE = 72
+_NO_FLOOR = np.finfo(np.float32).min
 _FUSE = ["contract"]
 
 
@@ -125,7 +126,7 @@ def weighted_products(
             # The product is symmetric, so only the tiles that reach its lower triangle are summed.
             for first in range(0, size, _PLACES):
                 for panel in range((min(first + _PLACES, size) + LANES - 1) // LANES):
-                    _sum_tile(arrays, (first, panel, used, 1, width, panel * LANES, width), np.float32(-np.inf))
+                    _sum_tile(arrays, (first, panel, used, 1, width, panel * LANES, width), _NO_FLOOR)
             for row in range(size):
                 for column in range(row + 1):
                     products[row, column] += sums[row, column]
@@ -179,7 +180,7 @@ def _quadratic_forms(table: Floats, step: int, triangle: Floats, linear: Floats,
             for column in range(0, size + LANES, LANES):
                 _prefetch(np.int64(table.ctypes.data) + ((first + place + _PLACES) * step + column) * table.itemsize)
         for panel in range(size // LANES):
-            _sum_tile(arrays, (0, panel, 1, (panel + 1) * LANES, 0, panel * LANES, size), np.float32(-np.inf))
+            _sum_tile(arrays, (0, panel, 1, (panel + 1) * LANES, 0, panel * LANES, size), _NO_FLOOR)
         for place in range(min(_PLACES, len(values) - first)):
             total = np.float32(0)
             for column in range(size):

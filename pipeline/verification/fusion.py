@@ -73,7 +73,7 @@ class FusedVerifier:
         """See `nasion.pipeline.methods.template_of`."""
         crop = surface.picture if surface.picture and short_cut != "no_picture" and self._can_embed() else None
         picture = embedding.embed(crop, one_view=bool(short_cut), mirrored=short_cut == "mirrored_view")
-        return np.concatenate([picture, self.shape.template(surface, is_followed=short_cut == "no_picture")])
+        return np.concatenate([picture, self.shape.template(surface, for_own_track=short_cut == "no_picture")])
 
     def fuse(self, templates: Floats) -> Floats:
         return np.concatenate([embedding.combined(templates[:, _PICTURE]), self.shape.fuse(templates[:, _SHAPE])])

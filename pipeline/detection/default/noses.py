@@ -109,8 +109,8 @@ def _ring_test(
             radii[column] = np.int32(ring / z + np.float32(0.5)) if is_tested else np.int32(0)
         # Most cells fail across the row. That test is split into plain loops, so that its arithmetic is vectorised.
         for column in range(grid.shape[1]):
-            ends[0, column] = max(np.int32(column) - radii[column], 0)
-            ends[1, column] = min(np.int32(column) + radii[column], last_column)
+            ends[0, column] = min(max(np.int32(column) - radii[column], 0), last_column)
+            ends[1, column] = min(max(np.int32(column) + radii[column], 0), last_column)
         for column in range(grid.shape[1]):
             sides[0, column], sides[1, column] = grid[row, ends[0, column]], grid[row, ends[1, column]]
         for column in range(grid.shape[1]):

@@ -35,8 +35,8 @@ _SHARED_TURN_NATS = (0.0, 8.0)
 _SET_UP_CHANGES = (math.log(1.45), math.log(1.75))
 
 
-def conditions_of(surface: RangeImage, drawn: Chart, is_followed: bool = False) -> Floats:
-    """The conditions (LENGTH,) of a `Face.surface` and its chart. A followed face's stretch is left as NaN."""
+def conditions_of(surface: RangeImage, drawn: Chart, for_own_track: bool = False) -> Floats:
+    """The conditions (LENGTH,) of a `Face.surface` and its chart. `for_own_track` leaves the stretch as NaN."""
     to_camera = inverted(surface.transform)
     left, up, forward = drawn.towards_scanner
     conditions = np.zeros(LENGTH)
@@ -46,19 +46,19 @@ def conditions_of(surface: RangeImage, drawn: Chart, is_followed: bool = False) 
     conditions[_LOG_STEP] = math.log(_depth_step_mm(surface))
     # Faces are nearly symmetric, so a turn to the left gives the same errors as one to the right.
     conditions[_SIGHT] = abs(left), up
-    conditions[_STRETCH] = np.nan if is_followed else stretched_fit(surface, to_camera).stretch / _USUAL_STRETCH
+    conditions[_STRETCH] = np.nan if for_own_track else stretched_fit(surface, to_camera).stretch / _USUAL_STRETCH
     return conditions
 
 
-def is_followed(conditions: Floats) -> bool:
+def is_for_own_track(conditions: Floats) -> bool:
     """Whether these are the conditions of a face that is only to be compared with its own track."""
     return math.isnan(conditions[_STRETCH.start])
 
 
 def shared_error_nats(probe: Floats, enrolled: Floats) -> Floats:
     """The likeness (n,) that a probe owes to errors which it shares with each row of `enrolled` (n, LENGTH)."""
-    # A followed face is taken to share all of its track's stretch.
-    stretch = enrolled[:, _STRETCH] if is_followed(probe) else probe[_STRETCH]
+    # A face is taken to share all of its own track's stretch.
+    stretch = enrolled[:, _STRETCH] if is_for_own_track(probe) else probe[_STRETCH]
     by_stretch = np.maximum((enrolled[:, _STRETCH] * stretch).sum(axis=1) - _STRETCH_ALLOWANCE, 0)
     return by_stretch + np.interp(enrolled[:, _SIGHT] @ probe[_SIGHT], _SHARED_TURNS, _SHARED_TURN_NATS)
 

@@ -31,7 +31,7 @@ def best_rows(scores: Floats, count: int) -> Ints:
 def shortlist(people: int, top: int, roughly_scored: Callable[[], tuple[Ints, Floats]]) -> Ints:
     """The rows to score in full for the `top` best of a gallery, given a way to get some rows with rough scores."""
     count = max(2 * top, math.ceil(2 * math.log2(people + 1)))
-    if people <= count + _ROUGH_COST:
+    if people <= count + _ROUGH_COST or count > PRESELECTED:
         return np.arange(people)
     rows, scores = roughly_scored()
     return rows[best_rows(scores, count)]

@@ -78,11 +78,11 @@ class DefaultVerifier:
         digest = hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays)))
         self.model_id = f"default{_REVISION}-{digest.hexdigest()[:12]}"
 
-    def template(self, surface: RangeImage, is_followed: bool = False) -> Floats:
-        """A followed face is only compared with its own track, whose sitting and camera it shares."""
+    def template(self, surface: RangeImage, for_own_track: bool = False) -> Floats:
+        """A template `for_own_track` is quicker, and may only be compared with earlier frames of the same stream."""
         drawn = chart(self._model, surface)
         evidence, odds = self._weigher.evidence(drawn)
-        parts = [conditions.conditions_of(surface, drawn, is_followed), odds - odds.max(), evidence.ravel()]
+        parts = [conditions.conditions_of(surface, drawn, for_own_track), odds - odds.max(), evidence.ravel()]
         return np.concatenate(parts, dtype=np.float32)
 
     def fit_sensor_mean(self, templates: Floats) -> dict[str, Any]:
@@ -164,7 +164,7 @@ class DefaultVerifier:
         change = conditions.set_up_change(probe, enrolled)
         unchanged = np.logaddexp(with_expression + odds[0], neutral + odds[1])
         ratios = unchanged + np.interp(change, (0, 1), _UNCHANGED_LOG_WEIGHTS)
-        if not conditions.is_followed(probe):
+        if not conditions.is_for_own_track(probe):
             changed = log_ratios(self._another_day.evidence_before(likelier))
             changed = np.minimum(changed, _CHANGED_SHARE * changed)
             ratios = np.logaddexp(ratios, changed + np.interp(change, (0, 1), _CHANGED_LOG_WEIGHTS))

@@ -1,19 +1,25 @@
 import os
 import signal
 from functools import cache
-from itertools import permutations
+from itertools import cycle, islice, permutations
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
 from benchmarks.rig import colour_frame, enrol_people, journal_of, laser_scan, until
+from nasion.daemon.bus.clock import Clock
+from nasion.daemon.bus.guided_enrolment import GuidedEnrolments
 from nasion.daemon.bus.tracking import Observation, Tracker
 from nasion.daemon.client.sender import Sender
 from nasion.daemon.protocol.content import pack, unpack
+from nasion.daemon.protocol.enrolment import FollowEnrolment, StartEnrolment
 from nasion.daemon.protocol.events import Left, Result
+from nasion.daemon.protocol.jobs import StreamHints, TrackedFace
+from nasion.daemon.worker import describe_faces
 from nasion.drivers.capture import Capture
 from nasion.pipeline import Detector
-from nasion.pipeline.analysis import Analyser
+from nasion.pipeline.analysis import Analyser, DescribedFace
 from nasion.pipeline.face import Quality
 from nasion.pipeline.gallery.gallery import Gallery
 from nasion.pipeline.gallery.identifier import Identifier
@@ -40,7 +46,7 @@ def watching(tmp_path_factory):
             faces, templates = seen(people, 1 + number % 2)
             faces = [replace(face, quality=Quality(0.0, [])) for face in faces] if number in poor else faces
             templates = [template * (0.001 if number in blurred else 1) for template in templates]
-            faces, news, _ = tracker.see([*map(Observation, faces, templates)], at, "live", identifier)
+            faces, news, *_ = tracker.see([*map(Observation, faces, templates)], at, "live", identifier)
             shown.append({face.track: names.get(face.identity.person_id, face.identity.decision) for face in faces})
             events += [(type(event).__name__, event.track, names.get(event.person_id)) for event in news]
         return shown, events
@@ -153,16 +159,53 @@ def in_colour(real_scans):
     return analyser.verifiers["default"], {person: [seen(person, take) for take in range(8)] for person in (1, 2, 3, 6)}
 
 
-@pytest.mark.parametrize("frames_before", [1, 2, 8])
-def test_a_look_alike_who_steps_in_gets_only_the_name_that_their_own_frame_gives(in_colour, frames_before):
+@pytest.mark.parametrize(("frames_before", "top"), [(1, 0), (1, 3), (2, 3), (8, 3)])
+def test_a_look_alike_who_steps_in_gets_only_the_name_that_their_own_frame_gives(in_colour, frames_before, top):
     verifier, frames = in_colour
     identifier = Identifier.of_templates(verifier, {str(person): [frames[person][4].template] for person in (2, 3)})
     for first, second in permutations(frames, 2):
         for newcomer in frames[second] if first in (2, 3) else ():
             tracker = Tracker("camera")
             for number, seen in enumerate([*frames[first][:frames_before], newcomer]):
-                (face,) = tracker.see([seen], number / 30, "live", identifier).faces
+                (face,) = tracker.see([seen], number / 30, "live", identifier, top).faces
+            assert len(face.identity.candidates) <= top
             assert face.identity.person_id == identifier.decide(newcomer.template, newcomer.report.quality).person_id
+
+
+def test_a_stranger_does_not_carry_on_the_visit_of_a_look_alike_who_passes_by(in_colour):
+    verifier, frames = in_colour
+    for enrolled, stranger in permutations(frames, 2):
+        identifier = Identifier.of_templates(verifier, {"enrolled": [frames[enrolled][4].template]})
+        own = [seen for seen in frames[stranger] if not identifier.decide(seen.template, seen.report.quality).person_id]
+        for passer_by in frames[enrolled][:3]:
+            tracker = Tracker("camera")
+            for number, seen in enumerate([*own[:2], passer_by, *islice(cycle(own), 14)]):
+                (face,) = tracker.see([seen], number / 10, "live", identifier).faces
+                assert seen is passer_by or face.identity.person_id is None
+            assert tracker.end_all()[-1].person_id is None
+
+
+@pytest.mark.parametrize(("method", "taken"), [("default", {0: "no_picture"}), ("shape", {}), ("conde", {})])
+def test_only_a_method_with_pictures_takes_short_cuts(method, taken):
+    analyser, scan = Analyser(verifications=[method], pictures=False), unpack(*pack(colour_frame(1)))
+    (face,) = analyser.detector.detect(scan)
+    hints = StreamHints((TrackedFace(face.nose_tip, face.pose, "no_picture"),))
+    assert describe_faces(analyser, scan, [face], hints)[1] == taken
+
+
+def test_an_enrolment_at_a_camera_checks_who_is_there_once_its_track_restarts(in_colour):
+    verifier, frames = in_colour
+    identifier = Identifier.of_templates(verifier, {"enrolled": [frames[6][4].template]})
+    enrolments = GuidedEnrolments(SimpleNamespace(check_person=id), lambda *_: False, Clock())
+    following = FollowEnrolment(enrolments.start(StartEnrolment("camera", "newcomer")).enrolment_id)
+    tracker, restarted = Tracker("camera"), set()
+    for number, seen in enumerate([*frames[2][:2], *frames[6][:3]]):
+        tracked = tracker.see([seen], number / 30, "live", identifier)
+        restarted |= tracked.restarted
+        result = SimpleNamespace(source_id="camera", faces=tracked.faces)
+        enrolments.see(result, number, [DescribedFace(seen.report, {})], tracked)
+    assert restarted == {1}
+    assert enrolments.follow(following).instruction.startswith("The person who began has to come back")
 
 
 def test_a_named_person_who_suddenly_looks_different_keeps_their_track_and_its_short_cuts(in_colour):

@@ -153,6 +153,12 @@ def test_a_followed_face_is_placed_as_a_search_would_place_it(simulator, detecto
     assert followed.pose.rotation() == pytest.approx(searched.pose.rotation(), abs=0.03)
 
 
+@pytest.mark.parametrize("focal_px", [1e-3, 1e12, 1e30])
+def test_an_absurd_focal_length_shows_no_face(detector, focal_px):
+    depth_mm = np.random.default_rng(0).uniform(500, 900, (60, 80))
+    assert detector.detect(RangeImage(depth_mm, Camera(focal_px, focal_px, 40, 30))) == []
+
+
 @pytest.mark.parametrize("distance_mm", [500, 2500, 6000])
 def test_a_large_frame_shows_near_and_far_faces(simulator, detector, distance_mm):
     scene = Scene((Subject(1, (0, 0, distance_mm)),), "depth-camera", 900, 700, 1400, wall=True)
