@@ -35,9 +35,9 @@ class Chart(NamedTuple):
     towards_scanner: tuple[float, float, float]
 
 
-def chart(model: FaceModel, surface: RangeImage) -> Chart:
-    """The chart of a `Face.surface`."""
-    fit = model.fit(surface, inverted(surface.transform), _STEPS, _SPREAD_MM)
+def chart(model: FaceModel, surface: RangeImage, is_quick: bool = False) -> Chart:
+    """The chart of a `Face.surface`. A quick one leaves out the last step of the fit, which moves it least."""
+    fit = model.fit(surface, inverted(surface.transform), _STEPS[:-1] if is_quick else _STEPS, _SPREAD_MM)
     seen = ~np.isnan(fit.offsets_mm)
     offsets = np.where(seen, fit.offsets_mm, 0)
     coefficients = fit.coefficients.astype(np.float32)

@@ -80,7 +80,7 @@ class DefaultVerifier:
 
     def template(self, surface: RangeImage, for_own_track: bool = False) -> Floats:
         """A template `for_own_track` is quicker, and may only be compared with earlier frames of the same stream."""
-        drawn = chart(self._model, surface)
+        drawn = chart(self._model, surface, is_quick=for_own_track)
         evidence, odds = self._weigher.evidence(drawn)
         parts = [conditions.conditions_of(surface, drawn, for_own_track), odds - odds.max(), evidence.ravel()]
         return np.concatenate(parts, dtype=np.float32)
