@@ -3,8 +3,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 HEADS ?= ../shared/data/heads
 REAL_FRAMES ?= $(wildcard ../shared/data/two-people/*.png)
-BENCHMARKS ?= reading networks pictures crowd people gallery station frames visits compare sittings history dashboard \
-	replay sinks kills hosts soak
+BENCHMARKS ?= reading networks pictures crowd people start_up gallery station frames visits compare sittings history \
+	dashboard replay sinks kills hosts soak
 LEARN := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m training
 
 .PHONY: demo test lint models bench
