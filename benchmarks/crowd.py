@@ -4,8 +4,6 @@ DATA is the folder of real scans, `../shared/data` unless given. The probes and 
 the rest of the gallery is made up to resemble them. Each run makes up another crowd.
 """
 
-import os
-import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,12 +11,11 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks.pictures import described, knowing
+from benchmarks.pictures import described, knowing, run_on_real_scans
 from benchmarks.reading import Row, usual_ms
-from benchmarks.rig import ROOT, among_a_crowd, report
+from benchmarks.rig import among_a_crowd
 from nasion.pipeline import Identifier
 from nasion.pipeline.analysis import Analyser, DescribedFace
-from nasion.pipeline.models import pretrained
 from nasion.pipeline.verification.picture import embedding
 
 PEOPLE = 100_000
@@ -55,13 +52,5 @@ def rows(data: Path) -> Iterator[Row]:
             yield {"work": work, **compared(identifier, probes, evidence != "shape")}
 
 
-def main() -> None:
-    data = Path(sys.argv[1]) if sys.argv[1:] else ROOT.parent / "shared" / "data"
-    os.environ.setdefault(pretrained.FOLDER_VARIABLE, str(data / "models"))
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    for row in rows(data):
-        report(benchmark="crowd", **row)
-
-
 if __name__ == "__main__":
-    main()
+    run_on_real_scans("crowd", rows)

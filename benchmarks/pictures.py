@@ -9,7 +9,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from statistics import mean, median
 import numpy as np
 
 from benchmarks.reading import Row, usual_ms
-from benchmarks.rig import ROOT
+from benchmarks.rig import ROOT, report
 from nasion.daemon.bus.tracking import Observation, Tracker
 from nasion.daemon.worker import describe_faces
 from nasion.drivers import read_scan
@@ -172,13 +172,14 @@ def rows(data: Path) -> Iterator[Row]:
         yield borrowed_pictures(analyser, data, name)
 
 
-def main() -> None:
+def run_on_real_scans(benchmark: str, rows_of: Callable[[Path], Iterator[Row]]) -> None:
+    """Report the rows for the folder that the command line names, on one core."""
     data = Path(sys.argv[1]) if sys.argv[1:] else ROOT.parent / "shared" / "data"
     os.environ.setdefault(pretrained.FOLDER_VARIABLE, str(data / "models"))
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    for row in rows(data):
-        print(json.dumps({"benchmark": "pictures", **row}), flush=True)
+    for row in rows_of(data):
+        report(benchmark=benchmark, **row)
 
 
 if __name__ == "__main__":
-    main()
+    run_on_real_scans("pictures", rows)

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from nasion.daemon.client.address import Address
 from nasion.daemon.protocol.content import pack_depth
-from nasion.daemon.protocol.frames import Frame, scan_of
+from nasion.daemon.protocol.frames import FRAME_DECODER, scan_of
 from nasion.daemon.protocol.jobs import (
     Analysis,
     Job,
@@ -55,7 +55,6 @@ LONGEST_PREVIEW_PX = 1280
 _SAME_PLACE_MM = 80.0
 _from_bus = msgspec.json.Decoder[Message](ToWorker)
 _analyses = msgspec.json.Decoder(Analysis)
-_frames = msgspec.json.Decoder(Frame)
 
 
 def work(address: Address, worker_id: str, predecessor: WorkerExit | None = None) -> None:
@@ -136,7 +135,7 @@ class Worker:
         scan: Scan | None = None
         faces: list[Face] = []
         try:
-            scan = scan_of(*decode(_frames, data))
+            scan = scan_of(*decode(FRAME_DECODER, data))
             faces = self._analyser.detector.detect(scan, job.hints.near)
             analysis, buffers = self._describe(job, scan, faces)
         except NasionError as error:
@@ -193,8 +192,7 @@ def describe_faces(
 
 
 def _short_cut(face: Face, hints: StreamHints) -> ShortCut | None:
-    tip = face.landmarks["nose_tip"]
-    near = [tracked for tracked in hints.faces if math.dist(tracked.nose_tip, tip) <= _SAME_PLACE_MM]
+    near = [tracked for tracked in hints.faces if math.dist(tracked.nose_tip, face.nose_tip) <= _SAME_PLACE_MM]
     return near[0].short_cut if len(near) == 1 and is_fit_to_name(face.quality) else None
 
 

@@ -6,15 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-import msgspec
 import zmq
 
 from nasion.daemon.client.address import Address
-from nasion.daemon.protocol.frames import Frame, scan_of
+from nasion.daemon.protocol.frames import FRAME_DECODER, Frame, scan_of
 from nasion.daemon.protocol.wire import decode
 from nasion.pipeline.scan import Scan
-
-_frames = msgspec.json.Decoder(Frame)
 
 
 @dataclass(frozen=True)
@@ -50,4 +47,4 @@ def subscribe_frames(
         address.connect(socket, "frames")
         while socket.poll(None if timeout_s is None else int(timeout_s * 1000)):
             _, message = socket.recv_multipart(copy=False)
-            yield ReceivedFrame(*decode(_frames, message.buffer))
+            yield ReceivedFrame(*decode(FRAME_DECODER, message.buffer))

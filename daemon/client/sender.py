@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from nasion.daemon.client.address import Address
 from nasion.daemon.protocol.content import pack
 from nasion.daemon.protocol.frames import (
+    FRAME_DECODER,
     WINDOW_BYTES,
     WINDOW_FRAMES,
     Ack,
@@ -41,7 +42,6 @@ from nasion.pipeline.errors import NasionError
 
 REPORT_EVERY_S = 0.5
 _answers = msgspec.json.Decoder[Message](ToSource)
-_frames = msgspec.json.Decoder(Frame)
 
 
 class Sender:
@@ -160,7 +160,7 @@ class Sender:
         if len(data) > LARGEST_MESSAGE_BYTES:
             raise NasionError(f"a frame may hold {LARGEST_MESSAGE_BYTES >> 20} MB, and this one is larger")
         try:
-            decode(_frames, data)
+            decode(FRAME_DECODER, data)
         except MalformedError as error:
             raise NasionError(f"this frame cannot be sent: {error}") from error
         return data

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 
-from nasion.daemon.protocol.events import Event, Left, Result
+from nasion.daemon.protocol.events import Event, Left, Result, check_outcome
 from nasion.pipeline.gallery.names import spreadsheet_text
 from nasion.pipeline.report import FaceReport
 
@@ -67,15 +67,9 @@ class CsvExport:
 
     def _check_cells(self, result: Result) -> Row:
         check = result.expected
-        sitting = result.sitting
-        cells: Row = {"check": "passed" if check.passed else "failed"} if check else {}
-        if sitting:
-            cells |= {"sitting": sitting.verdict, "shot": sitting.shot}
-            # In a sitting only somebody else fails. A scan that is too poor or too far turned to tell has no answer.
-            if sitting.verdict == "other_person":
-                cells["check"] = "failed"
-            elif not (check and check.passed):
-                cells["check"] = None
+        cells: Row = {"check": check_outcome(result)}
+        if result.sitting:
+            cells |= {"sitting": result.sitting.verdict, "shot": result.sitting.shot}
         if check and self.person_id in (None, check.person_id):
             cells |= {"expected_person": check.person, "expected_person_id": check.person_id}
         if check and self.person_id in (None, check.seen_person_id):

@@ -16,7 +16,7 @@ from nasion.pipeline.face import Face
 from nasion.pipeline.gallery.names import printable
 from nasion.pipeline.report import FaceReport
 from nasion.pipeline.scan import Scan, without_pictures
-from nasion.pipeline.support.arrays import Floats, Point, transformed
+from nasion.pipeline.support.arrays import Floats, Point, inverted, transformed
 from nasion.pipeline.support.files import file_errors
 
 METHOD = "default"
@@ -97,7 +97,7 @@ class ExportJob:
             estimated=[name for name, vertex in vertices.items() if not template.measured[vertex]],
             transform=face.transform.tolist(),
             share=float(template.measured.mean()),
-            noise_mm=resolution(face.surface, np.linalg.inv(face.surface.transform)).noise_mm,
+            noise_mm=resolution(face.surface, inverted(face.surface.transform)).noise_mm,
             face_count=len(faces),
             warnings=warnings,
             signature=analyser.describe(face).templates[METHOD],

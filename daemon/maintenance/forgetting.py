@@ -1,7 +1,7 @@
 """Taking forgotten people out of a station's journal and files. Each step is safe to repeat."""
 
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from nasion.daemon.storage.journal import Journal
 from nasion.daemon.storage.sittings import SittingStore
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.drivers.watch.spool import discard_copies
-from nasion.pipeline.gallery.spelling import ForgottenNames, Spellings
+from nasion.pipeline.gallery.spelling import ForgottenNames
 from nasion.pipeline.report import FaceReport
 from nasion.pipeline.support.files import file_errors
 
@@ -23,9 +23,7 @@ _FILE_NAMES = """SELECT seq, CASE WHEN json_valid(CAST(body AS TEXT))
     FROM events INDEXED BY events_with_source WHERE has_source AND seq BETWEEN ? AND ?"""
 
 
-def delete_scans(
-    state: StateFolder, person_ids: Collection[str], names: ForgottenNames, spellings: Sequence[Spellings]
-) -> int:
+def delete_scans(state: StateFolder, person_ids: Collection[str], names: ForgottenNames) -> int:
     """Delete the files that may show them. Gives the number of waiting scans that have to stay in the spool.
 
     Nobody knows whom a stranger's picture or a rejected file shows, so those all go.
@@ -33,7 +31,7 @@ def delete_scans(
     with file_errors(state.path):
         if state.recent.exists():
             shutil.rmtree(state.recent)
-        SittingStore(state).forget(person_ids, names, spellings)
+        SittingStore(state).forget(person_ids, names)
         return sum(discard_copies(folder, names.are_in) for folder in state.spool.glob("*/"))
 
 

@@ -143,7 +143,7 @@ class Maintenance:
         person_ids = {one.person_id for one in due}
         spellings = [one.spellings for one in due if one.spellings]
         names = ForgottenNames(spellings, lambda: self._gallery.names().values())
-        self._left_in_spool = forgetting.delete_scans(self._state, person_ids, names, spellings)
+        self._left_in_spool = forgetting.delete_scans(self._state, person_ids, names)
         if self._memory:
             self._memory.after_forgetting()
         for person_id in person_ids:

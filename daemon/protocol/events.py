@@ -114,3 +114,15 @@ class Erased(_Event):
 
 
 Event = Result | Entered | Identified | Left | PersonChanged | Erased
+
+
+def check_outcome(result: Result) -> Literal["passed", "failed"] | None:
+    """How a result answers its check or its sitting, if it does.
+
+    A sitting's scan fails only by showing somebody else, and not by being too poor or too far turned to tell.
+    """
+    check = result.expected
+    has_failed = result.sitting.verdict == "other_person" if result.sitting else check and not check.passed
+    if has_failed:
+        return "failed"
+    return "passed" if check and check.passed else None

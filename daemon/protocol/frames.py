@@ -76,6 +76,9 @@ FromSource = Frame | SourceReport
 ToSource = SourceReportReply | Ack | Failure
 
 
+FRAME_DECODER = msgspec.json.Decoder(Frame)
+
+
 def scan_of(frame: Frame, buffers: Sequence[Buffer]) -> Scan:
     """The scan in a frame as a worker sees it: a file is read, and a mirror image is turned back."""
     content = unpack(frame.layout, buffers)

@@ -20,7 +20,7 @@ from rosbags.serde import SerdeError
 
 from nasion.daemon.protocol.content import check
 from nasion.daemon.protocol.events import Result
-from nasion.daemon.protocol.frames import Frame, scan_of
+from nasion.daemon.protocol.frames import FRAME_DECODER, Frame, scan_of
 from nasion.daemon.protocol.wire import LARGEST_MESSAGE_BYTES, MalformedError, decode
 from nasion.daemon.recording import FORMAT_NAME, FORMAT_VERSION
 from nasion.daemon.recording.topics import frame_message_in
@@ -33,7 +33,6 @@ LARGEST_CHUNK_BYTES = LARGEST_MESSAGE_BYTES + (512 << 20)
 _RECORD = struct.Struct("<BQ")
 _INDEX_HEAD_BYTES = 6
 _INDEX_ENTRY = struct.Struct("<QQ")
-_frames = msgspec.json.Decoder(Frame)
 _results = msgspec.json.Decoder(Result)
 _DAMAGE = (
     McapError,
@@ -198,7 +197,7 @@ def _frames_in(chunk: Chunk, version: int) -> list[Recorded]:
     for time_ns, together in itertools.groupby(messages, lambda message: message.log_time):
         data = [message.data for message in together]
         # Format 1 has only the frame's message, as the station had it, and the result.
-        frame, buffers = decode(_frames, data[0] if version == 1 else frame_message_in(data))
+        frame, buffers = decode(FRAME_DECODER, data[0] if version == 1 else frame_message_in(data))
         check(frame.layout, frame.sizes)
         found.append(Recorded(time_ns / 1e9, frame, buffers, _results.decode(data[1])))
     return found

@@ -15,7 +15,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from nasion.daemon.protocol.content import DepthLayout, raw
 from nasion.daemon.protocol.events import Result
-from nasion.daemon.protocol.frames import Frame, scan_of
+from nasion.daemon.protocol.frames import FRAME_DECODER, Frame, scan_of
 from nasion.daemon.protocol.wire import Buffer, decode
 from nasion.daemon.recording import annotations
 from nasion.daemon.recording.viewer_schema import viewer_schema
@@ -32,7 +32,6 @@ _IMAGE = "sensor_msgs/msg/Image"
 _CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 _RESULT = "nasion.Result"
 _JSON_TYPES: dict[str, type[msgspec.Struct]] = {_RESULT: Result, annotations.SCHEMA_NAME: annotations.ImageAnnotations}
-_frames = msgspec.json.Decoder(Frame)
 
 
 class TopicMessage(NamedTuple):
@@ -52,7 +51,7 @@ def schema_of(name: str) -> tuple[str, bytes, str]:
 
 def messages_of(message: Buffer, result: Result) -> list[TopicMessage]:
     """A frame's messages in their order in the file: the frame, its result, its separate buffers, and the rest."""
-    frame, buffers = decode(_frames, message)
+    frame, buffers = decode(FRAME_DECODER, message)
     time = annotations.Time(*divmod(round(min(result.captured_at, 2**31 - 1) * 1e9), 10**9))
     is_as_sent = isinstance(frame.layout, DepthLayout) and not frame.mirrored
     images: list[TopicMessage] = []

@@ -8,10 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from nasion.daemon.protocol.content import DepthLayout, FileLayout, MeshLayout, pack
-from nasion.daemon.protocol.frames import Frame, scan_of
+from nasion.daemon.protocol.frames import FRAME_DECODER, Frame, scan_of
 from nasion.daemon.protocol.wire import Buffer, decode, encode
-
-_frames = msgspec.json.Decoder(Frame)
 
 
 def file_names_in(file: Path) -> list[str]:
@@ -19,7 +17,7 @@ def file_names_in(file: Path) -> list[str]:
     try:
         # A study has gigabytes of frames, and this reads only the header.
         with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return _file_names(_frames.decode(data[: data.find(b"\0")]))
+            return _file_names(FRAME_DECODER.decode(data[: data.find(b"\0")]))
     except (OSError, ValueError, msgspec.DecodeError):
         return []
 
@@ -31,7 +29,7 @@ def without_file_names(message: Buffer) -> bytes:
     a mesh, a material or a gzip header has names inside it.
     """
     buffers: Sequence[Buffer]
-    frame, buffers = decode(_frames, message)
+    frame, buffers = decode(FRAME_DECODER, message)
     if not _file_names(frame):
         return bytes(message)
     layout = frame.layout

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from nasion.daemon.protocol.events import Erased, Event, Left, Result
+from nasion.daemon.protocol.events import Erased, Event, Left, Result, check_outcome
 from nasion.daemon.storage.bookkeeping import Forgetting
 from nasion.daemon.storage.station_state import OpenTrack, StoredCheck, StreamState
 
@@ -77,15 +77,12 @@ def _marks(event: Event) -> set[tuple[str, str]]:
     marks: set[tuple[str, str]] = {(identity.decision, identity.person_id or "") for identity in identities}
     marks = marks or {("no_face" if event.error is None else "rejected", "")}
     check = event.expected
-    verdict = event.sitting.verdict if event.sitting else None
-    # A sitting's scan fails only by showing somebody else, and not by being too poor or too far turned to tell.
-    failed = verdict == "other_person" if verdict else bool(check and not check.passed)
-    outcome = "check_failed" if failed else "check_passed" if check and check.passed else ""
-    if check or failed:
+    outcome = f"check_{word}" if (word := check_outcome(event)) else ""
+    if check or outcome:
         marks.add((outcome, check.person_id if check else ""))
     if check and check.seen_person_id:
         marks.add((outcome, check.seen_person_id))
-    if verdict in ("unfit", "other_pose"):
+    if event.sitting and event.sitting.verdict in ("unfit", "other_pose"):
         marks.add(("undecided", ""))
     return marks
 

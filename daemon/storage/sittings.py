@@ -12,14 +12,14 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from nasion.daemon.protocol.frames import Frame
+from nasion.daemon.protocol.frames import FRAME_DECODER, Frame
 from nasion.daemon.protocol.sittings import Shot, StudyScan
 from nasion.daemon.protocol.wire import Buffer, decode
 from nasion.daemon.storage.frame_names import file_names_in, without_file_names
 from nasion.daemon.storage.json_files import read_stored, write_private, write_stored
 from nasion.daemon.storage.state_folder import StateFolder
 from nasion.pipeline.errors import NasionError
-from nasion.pipeline.gallery.spelling import ForgottenNames, Spellings
+from nasion.pipeline.gallery.spelling import ForgottenNames
 from nasion.pipeline.support.files import file_errors
 from nasion.pipeline.support.storage import DamageError
 
@@ -115,7 +115,7 @@ class SittingStore:
             for scan in filter(is_erased, scans):
                 self.discard(person_id, scan)
 
-    def forget(self, person_ids: Collection[str], names: ForgottenNames, spellings: Sequence[Spellings]) -> None:
+    def forget(self, person_ids: Collection[str], names: ForgottenNames) -> None:
         """Delete these participants' scans and sittings, and take their names off other participants' scans."""
         for person_id in person_ids:
             if (self.folder / person_id).exists():
@@ -126,7 +126,7 @@ class SittingStore:
         if self._list_file.exists():
             listed = self.read_list()
             others = [sitting for sitting in listed.sittings if sitting.person_id not in person_ids]
-            others = [one for one in others if not any(name.include(one.new_name or "") for name in spellings)]
+            others = [one for one in others if not names.include(one.new_name or "")]
             self.write_list(replace(listed, sittings=others))
         for person_id, scans in self.scans().items():
             for scan in scans:
@@ -160,4 +160,4 @@ def oldest_first(scans: Sequence[StudyScan]) -> list[StudyScan]:
 def read_frame(file: Path) -> tuple[Frame, list[memoryview]]:
     """The frame and the buffers in a `frame_file`."""
     with file_errors(file):
-        return decode(msgspec.json.Decoder(Frame), file.read_bytes())
+        return decode(FRAME_DECODER, file.read_bytes())

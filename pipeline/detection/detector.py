@@ -95,7 +95,7 @@ class Detector:
         from nasion.pipeline.detection.overlap import best_apart
 
         seen = [face for image in views.range_images(mesh) for face in self._find_faces(image)]
-        tips = np.array([face.landmarks["nose_tip"] for face in seen])
+        tips = np.array([face.nose_tip for face in seen])
         merits = np.array([_merit(face) for face in seen])
         faces = [seen[row] for row in best_apart(tips, merits, -np.inf, SAME_FACE_MM)]
         is_all_round = bool(faces) and not views.is_single_view(mesh)
@@ -109,7 +109,7 @@ class Detector:
         is_merged = is_all_round or merged.has_hidden_parts(mesh, face)
         if not (is_merged or merged.is_turned_by_axes_alone(mesh, face)):
             return face
-        tip = face.landmarks["nose_tip"]
+        tip = face.nose_tip
         for frontal in self._find_faces(views.view_from(mesh, face.transform)):
             if _is_near(frontal, tip) and (is_merged or merged.is_as_whole(frontal, face)):
                 return frontal
@@ -117,7 +117,7 @@ class Detector:
 
 
 def _is_near(face: Face, tip: Point) -> bool:
-    return math.dist(face.landmarks["nose_tip"], tip) < SAME_FACE_MM
+    return math.dist(face.nose_tip, tip) < SAME_FACE_MM
 
 
 def _merit(face: Face) -> float:

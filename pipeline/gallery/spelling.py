@@ -63,6 +63,10 @@ class ForgottenNames:
         self._enrolled_names = enrolled_names
         self._longest = max((length for one in spellings for length in one.lengths), default=0)
 
+    def include(self, name: str) -> bool:
+        """Whether a typed name is one of theirs."""
+        return any(one.include(name) for one in self._spellings)
+
     def are_in(self, file_name: str, shows_others: bool = False) -> bool:
         """Whether a file name spells a forgotten person's name.
 
